@@ -1,0 +1,28 @@
+"""The R-CNN family of object detectors. `Detector()(image)` gives `Detections`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from frcnn_cli.detections import Detection, Detections
+    from frcnn_cli.errors import FrcnnError
+    from frcnn_cli.inference.detector import Detector
+    from frcnn_cli.output.drawing import draw
+
+__version__ = "0.1.0"
+__all__ = ["Detection", "Detections", "Detector", "FrcnnError", "draw"]
+
+_HOMES = {
+    "Detection": "detections",
+    "Detections": "detections",
+    "Detector": "inference.detector",
+    "FrcnnError": "errors",
+    "draw": "output.drawing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `frcnn --help` waits for neither NumPy nor Pillow.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,69 @@
+"""What a detector found in one image."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Detection(NamedTuple):
+    label: str
+    class_id: int
+    score: float
+    box: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Parallel arrays, best score first. Boxes are `[x1, y1, x2, y2]` in the upright image."""
+
+    boxes: NDArray[np.floating]
+    scores: NDArray[np.floating]
+    class_ids: NDArray[np.integer]
+    classes: tuple[str, ...]
+    """The names that `class_ids` index."""
+    width: int
+    height: int
+    capped: bool = False
+    """The model's detection limit was reached, so the image may hold more objects."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.classes[class_id] for class_id in self.class_ids]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __iter__(self) -> Iterator[Detection]:
+        rows = zip(self.class_ids.tolist(), self.scores.tolist(), self.boxes.tolist(), strict=True)
+        for class_id, score, box in rows:
+            yield Detection(self.classes[class_id], class_id, score, tuple(box))
+
+    def __getitem__(self, which: Any) -> "Detections":
+        """The detections that an index, slice, index array or boolean mask picks."""
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        return replace(
+            self, boxes=self.boxes[rows], scores=self.scores[rows], class_ids=self.class_ids[rows]
+        )
+
+    def __repr__(self) -> str:
+        found = ", ".join(f"{each.label} {each.score:.2f}" for each in self)
+        return f"<Detections in {self.width}x{self.height}: {found or 'none'}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The `width`, `height` and `detections` of the JSON that `frcnn detect` writes."""
+        return {
+            "width": self.width,
+            "height": self.height,
+            "detections": [
+                {
+                    "label": each.label,
+                    "class_id": each.class_id,
+                    "score": round(each.score, 6),
+                    "box": [round(value, 3) for value in each.box],
+                }
+                for each in self
+            ],
+        }

@@ -1,0 +1,94 @@
+import contextlib
+import http.server
+import io
+import json
+import sys
+import threading
+from typing import NamedTuple
+from unittest import mock
+
+import pytest
+import torch
+
+from frcnn_cli.cli.main import main
+from tests.helpers import TINY_TRAINING, make_shapes
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+def run_frcnn(*words):
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        mock.patch.object(sys, "argv", ["frcnn", *map(str, words)]),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as stop,
+    ):
+        main()
+    return Outcome(stop.value.code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+
+
+@pytest.fixture(scope="session")
+def frcnn():
+    """Runs the CLI in this process."""
+    return run_frcnn
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """A folder of its own for each test, fixed seeds, and no way to reach a real host."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FRCNN_DATA", str(tmp_path / "frcnn-data"))
+    monkeypatch.setattr("frcnn_cli.data.named.ARCHIVES", {})
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    return make_shapes(tmp_path_factory.mktemp("shapes"), 40)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, shapes):
+    """A finished run, `runs/train-1`, in a working folder of its own."""
+    home = tmp_path_factory.mktemp("home")
+    with contextlib.chdir(home):
+        outcome = run_frcnn("train", "--dataset", shapes, "--epochs", 12, *TINY_TRAINING)
+    assert outcome.code == 0, outcome.err
+    return home / "runs/train-1"
+
+
+class FileHandler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        content = self.server.files.get(self.path[1:])
+        if content is None:
+            self.send_error(404)
+            return
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content[: self.server.cut_after])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback server for `files`, which stops each reply after `cut_after` bytes."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), FileHandler) as server:
+        server.files, server.requests, server.cut_after = {}, [], None
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
