@@ -1,0 +1,1 @@
+"""Images, labelled datasets, downloads and augmentation."""

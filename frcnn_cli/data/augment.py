@@ -1,0 +1,72 @@
+"""Random views of a labelled image, each on a canvas of a given size."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from frcnn_cli.data.images import Size, load_picture
+
+LEAST_VISIBLE = 0.3
+"""An object cropped to less of its area than this is neither learnt nor called background."""
+
+_GREY = np.array([0.299, 0.587, 0.114])
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    canvas_scales: tuple[float, ...] = (3 / 4, 5 / 6, 11 / 12, 1.0, 13 / 12)
+    """One is drawn per batch, as a factor on the model's input size."""
+    zoom: tuple[float, float] = (0.85, 1.3)
+    """Drawn per image. What then overflows the canvas is cropped at a random place."""
+    stretch: float = 0.1
+    colour: float = 0.2
+    flip: float = 0.5
+
+
+class View(NamedTuple):
+    pixels: NDArray[np.uint8]  # [H, W, 3], no larger than the canvas
+    boxes: NDArray[np.float64]  # [G, 4]
+    recognisable: NDArray[np.bool_]  # [G]
+
+
+def random_view(
+    path: Path,
+    boxes: NDArray[np.float64],
+    scale: float,
+    canvas: Size,
+    recipe: Augmentation,
+    rng: np.random.Generator,
+) -> View:
+    """The image at about `scale`, cropped to `canvas`, perhaps mirrored, and recoloured."""
+    zoom = np.exp(rng.uniform(*np.log(recipe.zoom)))
+    factors = scale * zoom * np.exp(rng.uniform(-0.5, 0.5) * recipe.stretch * np.array([1, -1]))
+    image, size = load_picture(path, lambda _: float(factors.max()))
+    scaled = np.maximum(1, np.round(size * factors)).astype(int)
+    shown = np.minimum(scaled, canvas)
+    corner = rng.integers(scaled - shown + 1)
+
+    window = np.concatenate([corner, corner + shown]) * np.tile(image.size, 2) / np.tile(scaled, 2)
+    image = image.resize(shown.tolist(), Image.Resampling.BILINEAR, tuple(window.tolist()))
+    moved = boxes * np.tile(scaled / size, 2) - np.tile(corner, 2)
+    boxes = moved.clip(0, np.tile(shown, 2))
+    sides = boxes[:, 2:] - boxes[:, :2]
+    visible = sides.prod(axis=1) / (moved[:, 2:] - moved[:, :2]).prod(axis=1)
+
+    if rng.random() < recipe.flip:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        boxes[:, [0, 2]] = shown[0] - boxes[:, [2, 0]]
+    if recipe.colour:
+        image = image.convert("RGB", _colour_matrix(recipe.colour, rng))
+    return View(np.asarray(image), boxes, (visible >= LEAST_VISIBLE) & (sides >= 1).all(axis=1))
+
+
+def _colour_matrix(strength: float, rng: np.random.Generator) -> tuple[float, ...]:
+    """Brightness, contrast and saturation as one affine map, for a single pass over the pixels."""
+    brightness, contrast, saturation = 1 + rng.uniform(-strength, strength, 3)
+    linear = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * _GREY)
+    offset = np.full((3, 1), brightness * (1 - contrast) * 118)
+    return tuple(np.hstack([linear, offset]).flatten().tolist())

@@ -1,0 +1,175 @@
+"""Decoding any common image into upright 8-bit RGB."""
+
+import math
+import os
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from frcnn_cli.errors import FrcnnError
+
+pillow_heif.register_heif_opener()
+
+MAX_MEGAPIXELS = 150.0
+"""Under Pillow's own refusal, and above any ordinary camera."""
+
+SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".avif",
+    ".heic", ".heif", ".ppm", ".pgm",
+})  # fmt: skip
+# Named, because some of Pillow's other decoders start outside programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "HEIF")
+_SENSOR_DEPTHS = (8, 10, 12, 14, 16)
+
+ImageSource = str | os.PathLike[str] | Image.Image | NDArray[Any]
+Size = tuple[int, int]
+
+
+class Picture(NamedTuple):
+    image: Image.Image
+    """Upright RGB, which may have been decoded at a fraction of `size`."""
+    size: Size
+
+
+class Header(NamedTuple):
+    size: Size
+    """Width and height as a viewer shows them."""
+    orientation: int
+    """The EXIF orientation; 5 to 8 swap the stored width and height."""
+    comment: bytes
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            yield image
+    except UnidentifiedImageError:
+        cause = "the file is empty" if path.stat().st_size == 0 else "not an image that can be read"
+        raise FrcnnError(f"{path}: {cause}") from None
+    except (
+        OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error,
+        Image.DecompressionBombError,
+    ) as error:  # fmt: skip
+        raise FrcnnError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _header(image: Image.Image) -> Header:
+    # The base method: PNG's own decodes all pixels in search of a late EXIF chunk.
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    # Pillow reports a TIFF's size upright already.
+    swapped = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+    size = (image.height, image.width) if swapped else image.size
+    return Header(size, orientation, image.info.get("comment", b""))
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as image:
+        return _header(image)
+
+
+def load_picture(
+    source: ImageSource,
+    least_scale: Callable[[Size], float] | None = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
+) -> Picture:
+    """Decode `source`. A JPEG may come smaller, down to `least_scale(size)` of its size."""
+    if isinstance(source, np.ndarray):
+        source = _from_array(source)
+    if isinstance(source, Image.Image):
+        image = _to_rgb(ImageOps.exif_transpose(source))
+        return Picture(image, image.size)
+    if not isinstance(source, str | os.PathLike):
+        raise FrcnnError(f"Expected a path, a Pillow image or an array, not {type(source)}.")
+    path = Path(source)
+    with _opened(path) as file:
+        if file.width * file.height > max_megapixels * 1e6:
+            raise FrcnnError(
+                f"{path}: {file.width}x{file.height} is above the limit of {max_megapixels:g} "
+                "megapixels, which --max-megapixels raises"
+            )
+        size = _header(file).size
+        scale = least_scale(size) if least_scale else 1
+        least_size = (math.ceil(file.width * scale), math.ceil(file.height * scale))
+        drafted = scale < 1 and file.draft("RGB", least_size)
+        image = _with_low_bytes(path, file) if _is_deep_colour(file) else _upright(file)
+        return Picture(_to_rgb(image), size if drafted else image.size)
+
+
+def _upright(file: Image.Image) -> Image.Image:
+    ImageOps.exif_transpose(file, in_place=True)
+    return file
+
+
+def _raw_mode(tile: Any) -> str:
+    return str(tile.args[0] if isinstance(tile.args, tuple) else tile.args)
+
+
+def _is_deep_colour(file: ImageFile.ImageFile) -> bool:
+    deep = ("RGB;16", "RGBA;16")
+    return any(_raw_mode(tile).startswith(deep) for tile in file.tile)
+
+
+def _with_low_bytes(path: Path, file: ImageFile.ImageFile) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data near black.
+
+    Decoding again with the byte order reversed gives the low byte.
+    """
+    with _opened(path) as again:
+        mode = _raw_mode(again.tile[0])
+        mode = mode[:-1] + ("L" if mode.endswith("B") else "B")
+        again.tile = [
+            tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
+            for tile in again.tile
+        ]
+        values = np.asarray(_upright(file), np.uint16) << 8 | np.asarray(_upright(again))
+    return _from_array(values)
+
+
+def _to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale by the shallowest usual bit depth that holds the data; floats may run from 0 to 1."""
+    if values.dtype == np.uint8:
+        return values
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    highest = float(values.max())
+    ranges = [1.0] * (values.dtype.kind in "fb") + [2.0**depth - 1 for depth in _SENSOR_DEPTHS]
+    white = next((limit for limit in ranges if highest <= limit), highest)
+    return (values.clip(min=0) * np.float32(255 / white)).round().astype(np.uint8)
+
+
+def _from_array(values: NDArray[Any]) -> Image.Image:
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    colour = values.ndim == 3 and values.shape[2] in (3, 4)
+    if not (colour or values.ndim == 2) or not values.size or values.dtype.kind not in "uifb":
+        raise FrcnnError(
+            f"Expected numbers shaped [H, W] or [H, W, 1, 3 or 4], not {values.dtype} "
+            f"{list(values.shape)}."
+        )
+    if colour and values.shape[2] == 4:
+        opaque = (values[..., 3] > 0).astype(np.uint8) * 255
+        return Image.fromarray(np.dstack([_to_eight_bits(values[..., :3]), opaque]))
+    return Image.fromarray(_to_eight_bits(values))
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = _from_array(np.asarray(image))
+    if image.has_transparency_data:
+        # What lies under fully clear pixels is arbitrary, and no viewer shows it.
+        visible = image.convert("RGBA").getchannel("A").point(lambda alpha: 255 * (alpha > 0))
+        white = Image.new("RGB", image.size, "white")
+        return Image.composite(image.convert("RGBA").convert("RGB"), white, visible)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def lift_pillow_limit() -> None:
+    """Leave the pixel limit to `load_picture`. This affects the whole process: the CLI's call."""
+    Image.MAX_IMAGE_PIXELS = None

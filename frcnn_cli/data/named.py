@@ -1,0 +1,118 @@
+"""The public datasets that have a name, kept in their official layout under `$FRCNN_DATA`."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+from filelock import FileLock
+
+from frcnn_cli.data import coco, voc
+from frcnn_cli.data.download import Remote, fetch, unpack
+from frcnn_cli.data.labels import RawLabels
+from frcnn_cli.data.tree import Splits, Tree
+
+
+class Archive(NamedTuple):
+    remote: Remote
+    proof: str
+    """The member whose presence shows that the archive has been unpacked."""
+
+
+_VOC = "https://thor.robots.ox.ac.uk/pascal/VOC"
+_COCO = "http://images.cocodataset.org"  # Its certificate is for another name; hence the checksums.
+
+
+def _archive(url: str, md5: str, proof: str) -> Archive:
+    return Archive(Remote(url, "md5", md5), proof)
+
+
+ARCHIVES = {
+    "voc2007-trainval": _archive(
+        f"{_VOC}/voc2007/VOCtrainval_06-Nov-2007.tar",
+        "c52e279531787c972589f7e41ab4ae64",
+        "VOCdevkit/VOC2007/ImageSets/Main/trainval.txt",
+    ),
+    "voc2007-test": _archive(
+        f"{_VOC}/voc2007/VOCtest_06-Nov-2007.tar",
+        "b6e924de25625d8de591ea690078ad9f",
+        "VOCdevkit/VOC2007/ImageSets/Main/test.txt",
+    ),
+    "voc2012-trainval": _archive(
+        f"{_VOC}/voc2012/VOCtrainval_11-May-2012.tar",
+        "6cd6e144f989b92b3379bac3b3de84fd",
+        "VOCdevkit/VOC2012/ImageSets/Main/trainval.txt",
+    ),
+    "coco-labels": _archive(
+        f"{_COCO}/annotations/annotations_trainval2017.zip",
+        "f4bbac642086de4f52a3fdda2de5fa2c",
+        "annotations/instances_val2017.json",
+    ),
+    "coco-train": _archive(
+        f"{_COCO}/zips/train2017.zip", "cced6f7f71b7629ddf16f17bbcfab6b2", "train2017"
+    ),
+    "coco-val": _archive(
+        f"{_COCO}/zips/val2017.zip", "442b8da7639aecaf257c1dceb8ba8c80", "val2017"
+    ),
+}
+
+
+def data_root() -> Path:
+    chosen = os.environ.get("FRCNN_DATA")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("frcnn") / "data"
+
+
+def _provide(name: str, *, wanted: str | None = None) -> Path:
+    """The path of `wanted`, by default the archive's proof, after unpacking if it is missing."""
+    archive, root = ARCHIVES[name], data_root()
+    path = root / (wanted or archive.proof)
+    if not path.exists():
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(root / ".lock"):
+            if not path.exists():
+                unpack(fetch(archive.remote, root), root, archive.proof)
+    return path
+
+
+def _read_voc(year: int, split: str) -> RawLabels:
+    archive = f"voc{year}-{'test' if split == 'test' else 'trainval'}"
+    listing = _provide(archive, wanted=f"VOCdevkit/VOC{year}/ImageSets/Main/{split}.txt")
+    return voc.find_splits(Tree(listing.parents[2]))[split]()
+
+
+def _read_voc0712() -> RawLabels:
+    raw = _read_voc(2007, "trainval")
+    raw.extend(_read_voc(2012, "trainval"))
+    return raw
+
+
+def _read_coco(split: str) -> RawLabels:
+    labels = _provide("coco-labels", wanted=f"annotations/instances_{split}2017.json")
+    return coco.read_file(labels, Tree(_provide(f"coco-{split}")), None)
+
+
+def _voc_splits(year: int, *splits: str) -> Splits:
+    return {split: partial(_read_voc, year, split) for split in splits}
+
+
+class NamedSet(NamedTuple):
+    format: str
+    splits: Splits
+    train: str
+    test: str
+    """VOC 2012's and COCO's test labels are not public, so their `val` stands in."""
+
+
+NAMED_SETS = {
+    "voc2007": NamedSet(
+        "voc", _voc_splits(2007, "train", "val", "trainval", "test"), "trainval", "test"
+    ),
+    "voc2012": NamedSet("voc", _voc_splits(2012, "train", "val", "trainval"), "train", "val"),
+    "voc0712": NamedSet(
+        "voc", {"trainval": _read_voc0712, **_voc_splits(2007, "test")}, "trainval", "test"
+    ),
+    "coco2017": NamedSet(
+        "coco", {split: partial(_read_coco, split) for split in ("train", "val")}, "train", "val"
+    ),
+}

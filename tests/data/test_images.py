@@ -1,0 +1,89 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from frcnn_cli.data.images import load_picture, read_header
+from frcnn_cli.errors import FrcnnError
+from tests.helpers import CAT, pixels_of, save_image
+
+CLEAN = pixels_of(CAT, (90, 60))
+
+
+def error_of(source, wanted=CLEAN):
+    return np.abs(np.asarray(load_picture(source).image, dtype=float) - wanted).mean()
+
+
+@pytest.mark.parametrize(
+    ("mode", "name", "kind"),
+    [
+        ("RGBA", "a.png", "PNG"),
+        ("P", "a.gif", "GIF"),
+        ("CMYK", "a.jpg", "JPEG"),
+        ("RGB", "a.webp", "WEBP"),
+        ("RGB", "a.tif", "TIFF"),
+        ("RGB", "a.avif", "AVIF"),
+        ("RGB", "a.heic", "HEIF"),
+        ("RGB", "really-jpeg.png", "JPEG"),
+    ],
+)
+def test_formats_and_modes_give_the_clean_picture(mode, name, kind):
+    image = Image.fromarray(CLEAN)
+    (image.quantize() if mode == "P" else image.convert(mode)).save(name, kind, quality=95)
+    assert error_of(name) < 4
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_exif_rotation_is_undone(suffix, tmp_path):
+    path, exif = tmp_path / f"a.{suffix}", Image.Exif()
+    exif[274] = 6
+    Image.fromarray(np.rot90(CLEAN)).save(path, exif=exif, quality=95)
+    assert read_header(path).size == load_picture(path).size == (90, 60)
+    assert error_of(path) < 4
+    assert error_of(Image.open(path)) < 4
+
+
+def save_deep_colour_png(path, values):
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    header = struct.pack(">IIBBBBB", values.shape[1], values.shape[0], 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_deep_images_are_scaled_to_eight_bits(bits, tmp_path):
+    deep = (CLEAN / 255 * (2**bits - 1)).round().astype(np.uint16)
+    save_deep_colour_png(tmp_path / "colour.png", deep)
+    assert error_of("colour.png") == 0
+    for name in ("grey.png", "grey.tif"):
+        Image.fromarray(deep[..., 0]).save(name)
+        assert error_of(name, CLEAN[..., :1]) == 0
+
+
+def test_arrays_may_be_bytes_or_fractions():
+    assert error_of(CLEAN) == error_of(CLEAN / 255) == 0
+    with pytest.raises(FrcnnError, match=r"\[3, 60, 90\]"):
+        load_picture(CLEAN.transpose(2, 0, 1))
+
+
+def test_what_hides_under_clear_pixels_is_not_seen():
+    assert error_of(np.dstack([CLEAN, np.zeros((60, 90), np.uint8)]), 255) == 0
+
+
+def test_a_large_jpeg_decodes_small_but_keeps_its_size(tmp_path):
+    image, size = load_picture(save_image(tmp_path / "a.jpg", (800, 400), 6), lambda _: 0.2)
+    assert (image.size, size) == ((100, 200), (400, 800))
+
+
+@pytest.mark.parametrize("content", [b"", b"words", CAT.read_bytes()[:3000]], ids=len)
+def test_bad_files_are_named(content, tmp_path):
+    (tmp_path / "bad.jpg").write_bytes(content)
+    with pytest.raises(FrcnnError, match=r"bad\.jpg"):
+        load_picture("bad.jpg")
