@@ -1,0 +1,1 @@
+"""Detectors, their parts, their configurations and their files."""

@@ -1,0 +1,95 @@
+"""Pretrained image classifiers, cut open to give feature maps."""
+
+import logging
+from typing import Any, Self
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from frcnn_cli.errors import UsageError
+from frcnn_cli.models.config import BackboneConfig
+from frcnn_cli.models.folding import fold_batch_norms, trace_calls
+
+PROBE_SIDE = 128
+
+# timm warns of the classifier weights that a feature extractor leaves out.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+
+
+def create_classifier(name: str, pretrained: bool, **options: Any) -> Any:
+    # Only plain names: a model file must not be able to point timm at a hub or a folder.
+    if not timm.is_model(name) or ":" in name:
+        raise UsageError(f"'{name}' is not a timm model name.")
+    try:
+        return timm.create_model(name, pretrained=pretrained, **options)
+    except Exception as error:  # timm and the hub client raise many kinds.
+        raise UsageError(f"Cannot load the backbone '{name}': {error}") from error
+
+
+class PretrainedPart(nn.Module):
+    """Layers taken from a classifier."""
+
+    frozen_norms = False
+
+    def freeze_norms(self, probe: Tensor) -> None:
+        self.frozen_norms = True
+        fold_batch_norms(self, probe)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.modules():
+            if self.frozen_norms and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        return self
+
+
+class Backbone(PretrainedPart):
+    """Maps `[N, 3, H, W]` to one feature map for each of `strides`."""
+
+    def __init__(self, config: BackboneConfig, pretrained: bool) -> None:
+        super().__init__()
+        self.body = _feature_extractor(config, pretrained)
+        self.strides = config.strides
+        probe = torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE)
+        try:
+            shapes = [level.shape for level in self.body.eval()(probe)]
+        except (AssertionError, RuntimeError):
+            shapes = []
+        if [shape[2:] for shape in shapes] != [(PROBE_SIDE // s,) * 2 for s in self.strides]:
+            raise UsageError(
+                f"'{config.name}' does not give padded convolutional maps at any image size."
+            )
+        self.channels = [shape[1] for shape in shapes]
+        if config.frozen_norms:
+            self.freeze_norms(probe)
+        if config.frozen_stride:
+            self._freeze_down_to(config.frozen_stride, probe)
+
+    def _freeze_down_to(self, stride: int, probe: Tensor) -> None:
+        for layer, _, output in trace_calls(self.body, probe):
+            # Squeeze-and-excite layers work on one cell at any stride.
+            if output.dim() == 4 and 1 < output.shape[2] < PROBE_SIDE // stride:
+                break
+            for parameter in layer.parameters(recurse=False):
+                parameter.requires_grad_(False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return list(self.body(images))
+
+
+def _feature_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
+    with torch.device("meta"):
+        outline = create_classifier(config.name, False, features_only=True)
+    stages = {stage["reduction"]: i for i, stage in enumerate(outline.feature_info.info)}
+    if not stages.keys() >= set(config.strides):
+        raise UsageError(
+            f"'{config.name}' has maps at strides {sorted(stages)}; "
+            f"this preset needs {list(config.strides)}."
+        )
+    indices = [stages[stride] for stride in config.strides]
+    body = create_classifier(config.name, pretrained, features_only=True, out_indices=indices)
+    # timm's MobileNets and EfficientNets would go on to run the stages that nothing reads.
+    if hasattr(body, "blocks") and (last := body.feature_info.info[indices[-1]].get("stage")):
+        body.blocks = body.blocks[:last]
+    return body

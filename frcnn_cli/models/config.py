@@ -1,0 +1,133 @@
+"""What a detector is, as plain data. Imports no torch.
+
+Model files store every field. A field added later must default to the behaviour that models
+had without it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class InputConfig:
+    short_side: int = 800
+    long_side: int = 1333
+    antialias: bool = True
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
+    pad_to_multiple: int = 32
+    scale_first: bool = False
+    """Round the scale to a double before applying it, which can cost a side one pixel."""
+
+    def scale_for(self, size: tuple[int, int]) -> float:
+        return min(self.short_side / min(size), self.long_side / max(size))
+
+    def exact_size(
+        self, width: int, height: int, number: Callable[[int], Any] = float, least: Any = min
+    ) -> tuple[Any, Any]:
+        """The resized width and height before rounding down. An export computes in tensors."""
+        across, down = number(width), number(height)
+        short = least(across, down)
+        limits = ((number(self.short_side), short), (number(self.long_side), across + down - short))
+
+        def scaled(side: Any) -> Any:
+            if self.scale_first:
+                return side * least(*(wanted / given for wanted, given in limits))
+            return least(*(side * wanted / given for wanted, given in limits))
+
+        return scaled(across), scaled(down)
+
+    def resized(self, width: int, height: int) -> tuple[int, int]:
+        across, down = self.exact_size(width, height)
+        return max(1, int(across)), max(1, int(down))
+
+
+@dataclass(frozen=True)
+class BackboneConfig:
+    name: str
+    strides: tuple[int, ...] = (4, 8, 16, 32)
+    frozen_stride: int = 4
+    """Pretrained layers that work at this stride or a finer one are not trained."""
+    frozen_norms: bool = True
+    """Keep batch norm's pretrained statistics; detection batches are small for estimating them."""
+
+
+@dataclass(frozen=True)
+class PyramidConfig:
+    width: int = 256
+    separable: bool = False
+    """Depthwise 5x5, 1x1 and ReLU in place of each output's 3x3 convolution."""
+    batch_norm: bool = False
+    context: bool = False
+    """Add the mean of the coarsest map to every level."""
+    subsampled_level: bool = True
+    """Give the RPN one more level, at twice the coarsest stride."""
+
+
+@dataclass(frozen=True)
+class SamplingConfig:
+    count: int
+    foreground_share: float
+    foreground_iou: float
+    background_iou: float
+
+
+@dataclass(frozen=True)
+class RpnConfig:
+    sizes: tuple[tuple[float, ...], ...] = ((32,), (64,), (128,), (256,), (512,))
+    ratios: tuple[float, ...] = (0.5, 1.0, 2.0)
+    anchor_offset: float = 0.5
+    rounded_anchors: bool = False
+    width: int = 256
+    convolutions: int = 1
+    separable: bool = False
+    train_top_per_level: int = 2000
+    train_proposals: int = 2000
+    top_per_level: int = 1000
+    proposals: int = 1000
+    nms_iou: float = 0.7
+    min_side: float = 1e-3
+    sampling: SamplingConfig = SamplingConfig(256, 0.5, 0.7, 0.3)
+    smooth_l1_beta: float = 1 / 9
+
+
+@dataclass(frozen=True)
+class PoolingConfig:
+    kind: Literal["align", "max"] = "align"
+    size: int = 7
+    samples: int = 2
+    aligned: bool = True
+    finest_size: float = 56.0
+    """The finest level pools boxes up to twice this side."""
+
+
+@dataclass(frozen=True)
+class HeadConfig:
+    kind: Literal["mlp", "vgg-fc", "resnet-c5"] = "mlp"
+    """`vgg-fc` and `resnet-c5` run the backbone's own last layers on each region."""
+    widths: tuple[int, ...] = (1024, 1024)
+    layer_norm: bool = False
+    class_specific_boxes: bool = True
+    delta_weights: tuple[float, float] = (10.0, 5.0)
+    sampling: SamplingConfig = SamplingConfig(512, 0.25, 0.5, 0.5)
+    smooth_l1_beta: float = 1 / 9
+
+
+@dataclass(frozen=True)
+class OutputConfig:
+    score_floor: float = 0.01
+    nms_iou: float = 0.5
+    min_side: float = 0.01
+    max_detections: int = 100
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    backbone: BackboneConfig
+    input: InputConfig = InputConfig()
+    pyramid: PyramidConfig | None = PyramidConfig()
+    rpn: RpnConfig = RpnConfig()
+    pooling: PoolingConfig = PoolingConfig()
+    head: HeadConfig = HeadConfig()
+    output: OutputConfig = OutputConfig()

@@ -1,0 +1,71 @@
+"""What a model file says about itself. Imports no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from frcnn_cli.errors import FrcnnError
+from frcnn_cli.models.config import ModelConfig
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+METADATA_KEY = "frcnn"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a model was trained. Names no path, since model files get shared."""
+
+    dataset: str
+    split: str
+    images: int
+    epochs: float
+    recipe: dict[str, Any]
+    validation_metric: str | None = None
+    validation_map: float | None = None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    config: ModelConfig
+    classes: tuple[str, ...]
+    training: Provenance | None = None
+    format_version: int = FORMAT_VERSION
+
+    def to_metadata(self) -> dict[str, str]:
+        return {
+            METADATA_KEY: msgspec.json.encode(self).decode(),
+            "classes": msgspec.json.encode(self.classes).decode(),
+        }
+
+    @staticmethod
+    def from_metadata(metadata: dict[str, str] | None, path: Path) -> "ModelInfo":
+        if not metadata or METADATA_KEY not in metadata:
+            raise FrcnnError(f"{path} was not written by frcnn.")
+        return decode_versioned(metadata[METADATA_KEY], ModelInfo, FORMAT_VERSION, path)
+
+
+def read_weights_info(path: Path) -> ModelInfo:
+    import safetensors
+
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return ModelInfo.from_metadata(file.metadata(), path)
+    except safetensors.SafetensorError as error:
+        raise FrcnnError(f"{path} is damaged: {error}") from None
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def decode_versioned(text: str | bytes, kind: type[T], newest: int, path: Path) -> T:
+    try:
+        if msgspec.json.decode(text, type=_Versioned).format_version > newest:
+            raise FrcnnError(f"{path} comes from a newer frcnn; upgrade to open it.")
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError as error:
+        raise FrcnnError(f"{path} is damaged: {error}") from None

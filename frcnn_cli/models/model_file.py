@@ -1,0 +1,33 @@
+"""A model as one `.safetensors` file."""
+
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+
+from frcnn_cli.errors import FrcnnError
+from frcnn_cli.files import replacing
+from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.info import ModelInfo, read_weights_info
+
+
+def save_model(model: FasterRCNN, info: ModelInfo, path: Path, half: bool = False) -> None:
+    """With `half`, weight matrices take 16 bits; biases and norms are small and stay exact."""
+    matrices = {name for name, weight in model.named_parameters() if weight.dim() > 1}
+    tensors = {
+        name: tensor.to("cpu", torch.half if half and name in matrices else None).contiguous()
+        for name, tensor in model.state_dict().items()
+    }
+    with replacing(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(tensors, info.to_metadata()))
+
+
+def load_model(path: Path) -> tuple[FasterRCNN, ModelInfo]:
+    info = read_weights_info(path)
+    try:
+        model = FasterRCNN(info.config, len(info.classes))
+        model.load_state_dict(safetensors.torch.load_file(path))
+    except (safetensors.SafetensorError, RuntimeError) as error:
+        raise FrcnnError(f"{path} is damaged: {error}") from None
+    return model.eval(), info

@@ -1,0 +1,57 @@
+"""Assigning anchors or regions to true boxes."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from frcnn_cli.ops.boxes import area, intersection, iou
+
+PAIRS_PER_CHUNK = 1 << 24
+"""Bounds the IoU matrix, which would take gigabytes on a crowded image."""
+
+IGNORED_COVER = 0.5
+"""A candidate with more of its area than this inside an ignored region is not background."""
+
+
+class Targets(NamedTuple):
+    """Ground truth, padded to G slots an image. A padding slot is neither valid nor ignored."""
+
+    boxes: Tensor  # [N, G, 4]
+    labels: Tensor  # [N, G], indexing the class list
+    valid: Tensor  # [N, G], objects to learn
+    ignored: Tensor  # [N, G], crowds and other regions that are neither object nor background
+    seeds: Tensor  # [N], from which each image's samples are drawn
+
+
+class Matches(NamedTuple):
+    target: Tensor  # [N, A], the true box that each candidate overlaps most
+    foreground: Tensor  # [N, A]
+    background: Tensor  # [N, A]
+
+
+def match(
+    candidates: Tensor, targets: Targets, foreground_iou: float, background_iou: float, rescue: bool
+) -> Matches:
+    """Label `[N or 1, A, 4]` candidates. With `rescue`, each true box's best ones are positive."""
+    images, slots = targets.valid.shape
+    count = candidates.shape[1]
+    best = candidates.new_zeros(images, count)
+    target = torch.zeros_like(best, dtype=torch.long)
+    rescued = torch.zeros_like(best, dtype=torch.bool)
+    covered = torch.zeros_like(best)
+    step = max(1, PAIRS_PER_CHUNK // (images * count))
+    for start in range(0, slots, step):
+        chunk = slice(start, start + step)
+        shared = intersection(targets.boxes[:, chunk], candidates)
+        overlap = iou(targets.boxes[:, chunk], candidates, shared) * targets.valid[:, chunk, None]
+        chunk_best, chunk_target = overlap.max(dim=1)
+        target = torch.where(chunk_best > best, chunk_target + start, target)
+        best = torch.maximum(best, chunk_best)
+        covered = torch.maximum(covered, (shared * targets.ignored[:, chunk, None]).amax(dim=1))
+        if rescue:
+            highest = overlap.amax(dim=2, keepdim=True)
+            rescued = rescued | (overlap == torch.where(highest > 0, highest, -1)).any(dim=1)
+    foreground = (best >= foreground_iou) | rescued
+    uncovered = covered <= IGNORED_COVER * area(candidates)
+    return Matches(target, foreground, (best < background_iou) & ~foreground & uncovered)

@@ -1,0 +1,42 @@
+"""Non-maximum suppression with a fixed-size result."""
+
+import torch
+import torchvision
+from torch import Tensor
+
+from frcnn_cli.ops.select import ABSENT, take, top_k
+
+
+@torch.library.custom_op("frcnn::nms_keep", mutates_args=())
+def nms_keep(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Tensor:
+    """Mark the survivors in each row of `[B, R, 4]` boxes and `[B, R]` scores.
+
+    A box falls to a better one that it overlaps by more than `threshold`. Slots scored
+    `ABSENT` take no part. A kernel may stop after a row's best `limit` survivors.
+    """
+    rows, slots = (scores > ABSENT).nonzero().unbind(dim=1)
+    # Doubles, because torchvision keeps rows apart by shifting their boxes far away.
+    survivors = torchvision.ops.batched_nms(
+        boxes[rows, slots].double(), scores[rows, slots].double(), rows, threshold
+    )
+    keep = scores.new_zeros(scores.shape, dtype=torch.bool)
+    keep[rows[survivors], slots[survivors]] = True
+    return keep
+
+
+@nms_keep.register_fake
+def _(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Tensor:
+    return scores.new_empty(scores.shape, dtype=torch.bool)
+
+
+def grouped_nms(
+    boxes: Tensor, scores: Tensor, threshold: float, count: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Suppress within each group (a class or a pyramid level), then keep the best overall.
+
+    Takes `[N, groups, R, 4]` and `[N, groups, R]`. Returns boxes `[N, count, 4]`, scores (best
+    first, `ABSENT` when too few survive) and the group of each.
+    """
+    keep = nms_keep(boxes.flatten(0, 1), scores.flatten(0, 1), threshold, count)
+    best, index = top_k(torch.where(keep.view_as(scores), scores, ABSENT).flatten(1), count)
+    return take(boxes.flatten(1, 2), index), best, index // scores.shape[2]

@@ -1,0 +1,90 @@
+"""RoIAlign and RoI max pooling over a feature pyramid. Both return `[N * R, size, size, C]`."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+import torchvision
+from torch import Tensor
+
+from frcnn_cli.ops.boxes import area
+
+
+def assign_levels(boxes: Tensor, levels: int, finest_size: float) -> Tensor:
+    """FPN's rule: level 0 takes boxes under twice `finest_size`, and each doubling goes one up."""
+    octave = torch.log2(area(boxes).sqrt() / finest_size) + 1e-6
+    return octave.floor().clamp(0, levels - 1).long()
+
+
+def weighted_gather(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
+    """For each row of `[B, taps]` indices and weights, the weighted sum of those table rows."""
+    if torch.compiler.is_exporting():
+        # embedding_bag would become an ONNX loop.
+        return (weights.unsqueeze(1) @ F.embedding(index, table)).squeeze(1)
+    return F.embedding_bag(index, table, per_sample_weights=weights.to(table.dtype), mode="sum")
+
+
+def _axis_taps(
+    start: Tensor, end: Tensor, cells: Tensor, size: int, samples: int, aligned: bool
+) -> tuple[Tensor, Tensor]:
+    """Along one axis, the cells that each bin reads and their weights: `[B, size, 2 * samples]`."""
+    length = end - start if aligned else (end - start).clamp(min=1)
+    steps = (torch.arange(size * samples, device=start.device) + 0.5) / (size * samples)
+    position = (start - 0.5 if aligned else start) + steps * length
+    inside = ((position >= -1) & (position <= cells)).float() / samples
+    position = torch.minimum(position.clamp(min=0), cells - 1)
+    low = position.floor()
+    index = torch.stack([low, torch.minimum(low + 1, cells - 1)], dim=-1)
+    weights = torch.stack([(1 - (position - low)) * inside, (position - low) * inside], dim=-1)
+    return index.long().reshape(-1, size, 2 * samples), weights.reshape(-1, size, 2 * samples)
+
+
+def roi_align(
+    maps: Sequence[Tensor],
+    strides: Sequence[int],
+    boxes: Tensor,
+    levels: Tensor,
+    size: int,
+    samples: int,
+    aligned: bool,
+) -> Tensor:
+    """Average `samples`² bilinear samples a bin, for `[N, R, 4]` boxes on their `[N, R]` levels.
+
+    All levels become one table of cells, so that a single gather serves the whole batch.
+    """
+    table = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1)
+    first_cell = torch.arange(boxes.shape[0], device=boxes.device)[:, None] * table.shape[1]
+    rows = columns = stride = torch.zeros_like(levels)
+    for number, (level, level_stride) in enumerate(zip(maps, strides, strict=True)):
+        here = (levels == number).long()
+        rows = rows + here * level.shape[2]
+        columns = columns + here * level.shape[3]
+        stride = stride + here * level_stride
+        first_cell = first_cell + (levels > number).long() * (level.shape[2] * level.shape[3])
+
+    x1, y1, x2, y2 = (boxes / stride.unsqueeze(-1)).reshape(-1, 4).split(1, dim=1)
+    x, x_weights = _axis_taps(x1, x2, columns.reshape(-1, 1).float(), size, samples, aligned)
+    y, y_weights = _axis_taps(y1, y2, rows.reshape(-1, 1).float(), size, samples, aligned)
+    row_start = first_cell.reshape(-1, 1, 1) + y * columns.reshape(-1, 1, 1)
+    index = row_start[:, :, None, :, None] + x[:, None, :, None, :]
+    weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]
+    taps = 4 * samples * samples
+    pooled = weighted_gather(
+        table.flatten(0, 1), index.reshape(-1, taps), weights.reshape(-1, taps)
+    )
+    return pooled.reshape(-1, size, size, table.shape[2])
+
+
+def roi_max_pool(
+    maps: Sequence[Tensor], strides: Sequence[int], boxes: Tensor, levels: Tensor, size: int
+) -> Tensor:
+    """Fast R-CNN's pooling: corners rounded to cells, then the maximum of each bin."""
+    image = torch.arange(boxes.shape[0], device=boxes.device, dtype=boxes.dtype)
+    regions = torch.cat([image[:, None, None].expand(-1, boxes.shape[1], 1), boxes], dim=2)
+    pooled = None
+    for number, (level, stride) in enumerate(zip(maps, strides, strict=True)):
+        here = torchvision.ops.roi_pool(level.float(), regions.flatten(0, 1), size, 1 / stride)
+        mine = (levels == number).reshape(-1, 1, 1, 1)
+        pooled = here if pooled is None else torch.where(mine, here, pooled)
+    assert pooled is not None
+    return pooled.permute(0, 2, 3, 1)

@@ -1,0 +1,19 @@
+"""Picking a fixed number of entries from each image's row."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+ABSENT = float("-inf")
+"""The score of an empty slot."""
+
+
+def top_k(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` best of `[N, A]` and their indices. A short row is filled with `ABSENT`."""
+    best, index = F.pad(scores, (0, count), value=ABSENT).topk(count, dim=1)
+    return best, torch.where(best > ABSENT, index, 0)
+
+
+def take(rows: Tensor, index: Tensor) -> Tensor:
+    """Rows `[N, K]` of `[N, A, D]`, as `[N, K, D]`."""
+    return rows.gather(1, index.unsqueeze(-1).expand(-1, -1, rows.shape[-1]))

@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import pytest
+import timm
+import torch
+
+from frcnn_cli.errors import UsageError
+from frcnn_cli.models.backbone import Backbone
+from frcnn_cli.models.config import BackboneConfig, InputConfig
+from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.folding import fold_batch_norms
+from frcnn_cli.models.presets import PRESETS
+from tests.helpers import TINY, make_targets, random_boxes
+
+SIZES = torch.tensor([[96.0, 64]] * 2)
+
+
+def small(config):
+    head = replace(config.head, sampling=replace(config.head.sampling, count=4))
+    rpn = replace(config.rpn, proposals=4)
+    return replace(config, input=InputConfig(64, 96), head=head, rpn=rpn)
+
+
+@pytest.mark.parametrize("preset", ["compact", "fpn", "single-map", "vgg16", "resnet-c4"])
+def test_every_preset_learns_and_predicts(preset):
+    model = FasterRCNN(small(PRESETS[preset]), 3).train()
+    losses = model.losses(
+        torch.randn(2, 3, 64, 96), SIZES, make_targets(random_boxes(2, 3, extent=48))
+    )
+    sum(losses.values()).backward()
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in trained)
+    with torch.no_grad():
+        found = model.eval()(torch.randint(256, (2, 50, 70, 3), dtype=torch.uint8))
+    assert found.boxes.shape == (2, 100, 4)
+    assert (found.counts > 0).all() and (found.counts == (found.scores > 0).sum(1)).all()
+    assert (found.boxes <= torch.tensor([70, 50, 70, 50])).all()
+
+
+def test_images_without_objects_teach_background_only():
+    nothing = make_targets(torch.zeros(2, 8, 4), torch.zeros(2, 8, dtype=torch.bool))
+    losses = FasterRCNN(TINY, 2).train().losses(torch.randn(2, 3, 64, 96), SIZES, nothing)
+    assert losses["box"] == losses["rpn_box"] == 0
+    assert losses["class"] > 0 and losses["rpn_class"] > 0
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet", "repvit_m0_9", "densenet121"])
+def test_folding_batch_norm_changes_no_output(name):
+    network, images = timm.create_model(name, features_only=True), torch.randn(4, 3, 64, 64)
+    with torch.no_grad():
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.weight.uniform_(0.5, 1)
+                layer.momentum = 1
+        network.train()(images)
+        before, keys = network.eval()(images), len(network.state_dict())
+        fold_batch_norms(network, images)
+        assert len(network.state_dict()) < keys
+        torch.testing.assert_close(network(images), before, atol=5e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["test_convnext", "regnetx_002", "mobilenetv2_050"])
+def test_other_families_serve_as_backbones(name):
+    backbone = Backbone(BackboneConfig(name), pretrained=False)
+    assert [level.shape[3] for level in backbone(torch.zeros(1, 3, 64, 96))] == [24, 12, 6, 3]
+    assert {weight.requires_grad for weight in backbone.parameters()} == {False, True}
+
+
+@pytest.mark.parametrize("name", ["no_such_net", "test_vit", "hf-hub:timm/resnet18"])
+def test_unusable_backbones_are_named(name):
+    with pytest.raises(UsageError, match=name):
+        Backbone(BackboneConfig(name), pretrained=False)
