@@ -1,0 +1,1 @@
+"""Running models: the torch and ONNX Runtime back ends, and export."""

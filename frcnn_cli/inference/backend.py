@@ -1,0 +1,50 @@
+"""What every back end offers, and the host-side work that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, Size, load_picture
+from frcnn_cli.detections import Detections
+from frcnn_cli.models.info import ModelInfo
+
+Outputs = Sequence[NDArray[Any]]
+"""Boxes, scores, labels and counts, as an exported graph gives them."""
+
+
+class Backend(ABC):
+    info: ModelInfo
+    description: str
+    workers = 1
+    """How many threads should call `detect` at once for the most images a second."""
+
+    @abstractmethod
+    def run(self, images: NDArray[np.uint8]) -> Outputs:
+        """Detect in `[N, H, W, 3]`."""
+
+    def _least_scale(self, size: Size) -> float:
+        """Decoding at twice the model's resolution leaves its input all but unchanged."""
+        rule = self.info.config.input
+        return 2 * rule.scale_for(size) if rule.antialias else 1.0
+
+    def detect(self, source: ImageSource, max_megapixels: float = MAX_MEGAPIXELS) -> Detections:
+        image, size = load_picture(source, self._least_scale, max_megapixels)
+        if self._least_scale(size) < 1:
+            # The model's own filter, but on bytes: a large photo never becomes floats.
+            image = image.resize(self.info.config.input.resized(*size), Image.Resampling.BILINEAR)
+        boxes, scores, labels, counts = self.run(np.asarray(image)[None])
+        count = int(counts[0])
+        corner = np.array([*size, *size], dtype=np.float32)
+        growth = corner / np.array([*image.size, *image.size], dtype=np.float32)
+        return Detections(
+            np.minimum(boxes[0, :count] * growth, corner),
+            scores[0, :count],
+            labels[0, :count],
+            self.info.classes,
+            *size,
+            capped=count == scores.shape[1],
+        )

@@ -1,0 +1,70 @@
+"""The Python API."""
+
+import difflib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from frcnn_cli.data.class_names import match_classes
+from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource
+from frcnn_cli.detections import Detections
+from frcnn_cli.errors import UsageError
+from frcnn_cli.inference.engines import open_backend
+from frcnn_cli.models.catalog import locate
+from frcnn_cli.parallel import ordered_map
+
+
+class Detector:
+    """Finds objects in images.
+
+    Args:
+        model: A model's name, a run folder or a model file. By default, the bundled model.
+        score: Keep detections with this score or more.
+        classes: Keep these classes only.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        max_megapixels: Refuse larger image files before decoding them.
+        expected_images: About how many images will come. Many favour throughput over
+            start-up time and latency.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        score: float = 0.5,
+        classes: Iterable[str] | None = None,
+        device: str = "auto",
+        max_megapixels: float = MAX_MEGAPIXELS,
+        expected_images: int = 1,
+    ) -> None:
+        if not 0 <= score <= 1:
+            raise UsageError(f"The score must be from 0 to 1, not {score}.")
+        files = locate(model)
+        self.name, self.score, self.max_megapixels = files.name, score, max_megapixels
+        self.backend = open_backend(files, device, expected_images)
+        self.classes = self.backend.info.classes
+        self._wanted = np.full(len(self.classes), classes is None)
+        for name in [classes] if isinstance(classes, str) else classes or []:
+            self._wanted[self._class_id(name)] = True
+
+    def _class_id(self, name: str) -> int:
+        (class_id,) = match_classes([name], self.classes)
+        if class_id < 0:
+            near = difflib.get_close_matches(name, self.classes, n=1)
+            hint = f"Did you mean '{near[0]}'?" if near else f"It has: {', '.join(self.classes)}."
+            raise UsageError(f"The model has no class '{name}'. {hint}")
+        return class_id
+
+    def __call__(self, image: ImageSource) -> Detections:
+        """Detect in a path, a Pillow image, or an RGB or grey array shaped `[H, W, ...]`."""
+        found = self.backend.detect(image, self.max_megapixels)
+        confident = found.scores >= self.score
+        # A full list whose tail falls below the threshold has lost nothing above it.
+        found = replace(found, capped=found.capped and bool(confident.all()))
+        return found[confident & self._wanted[found.class_ids]]
+
+    def stream(self, images: Iterable[ImageSource]) -> Iterator[Detections]:
+        """Detect in each image, in order, overlapping the work on several."""
+        return ordered_map(self, images, self.backend.workers)

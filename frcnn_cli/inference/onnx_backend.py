@@ -1,0 +1,56 @@
+"""ONNX Runtime, for exported graphs. Imports no torch."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frcnn_cli.errors import FrcnnError
+from frcnn_cli.inference.backend import Backend, Outputs
+from frcnn_cli.machine import usable_cores
+from frcnn_cli.models.info import ModelInfo
+
+# Read when the library loads. Detecting in a photo must not report to anyone.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+MOST_WORKERS = 8
+_ERRORS_ONLY = 3
+
+
+def open_session(
+    graph: Path | bytes, device: str = "cpu", threads: int | None = None
+) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or usable_cores()
+    options.log_severity_level = _ERRORS_ONLY
+    # Its plans are kept for each image size, and would grow with a folder's variety.
+    options.enable_mem_pattern = False
+    providers: list[object] = ["CPUExecutionProvider"]
+    if device != "cpu":
+        onnxruntime.preload_dlls()
+        providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.split(":")[1])}))
+    session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)
+    if device != "cpu" and "CUDAExecutionProvider" not in session.get_providers():
+        raise FrcnnError("ONNX Runtime could not load CUDA. Use --device cpu, or the .safetensors.")
+    return session
+
+
+class OnnxBackend(Backend):
+    def __init__(self, path: Path, device: str = "cpu", images: int = 1) -> None:
+        cores = usable_cores()
+        # A core for each image beats all cores on one, given enough images to keep them busy.
+        self.workers = max(1, min(cores, MOST_WORKERS, images // 2))
+        try:
+            self.session = open_session(path, device, cores - self.workers + 1)
+        except FrcnnError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise FrcnnError(f"Cannot load {path}: {error}") from None
+        self.info = ModelInfo.from_metadata(self.session.get_modelmeta().custom_metadata_map, path)
+        self.description = f"ONNX Runtime on {device}"
+
+    def run(self, images: NDArray[np.uint8]) -> Outputs:
+        return self.session.run(None, {"images": images})

@@ -1,0 +1,52 @@
+"""Standard ONNX for the operators that the exporter lacks or gets wrong."""
+
+from typing import Any
+
+import torch
+from onnx import TensorProto
+from onnxscript import opset18
+
+OPSET = 18
+op: Any = opset18
+
+
+def _ints(*values: int) -> Any:
+    return op.Constant(value_ints=list(values))
+
+
+def _nms_keep(boxes: Any, scores: Any, threshold: float, limit: int) -> Any:
+    selected = op.NonMaxSuppression(
+        boxes,
+        op.Unsqueeze(scores, _ints(1)),
+        _ints(limit),
+        op.Constant(value_floats=[threshold]),
+        op.Constant(value_floats=[torch.finfo(torch.float32).min]),
+    )
+    places = op.Gather(selected, _ints(0, 2), axis=1)
+    ones = op.Expand(op.Constant(value_int=1), op.Shape(selected, end=1))
+    marks = op.ScatterND(op.Expand(op.Constant(value_int=0), op.Shape(scores)), places, ones)
+    return op.Cast(marks, to=TensorProto.BOOL)
+
+
+def _antialiased_resize(
+    pixels: Any, output_size: Any, align_corners: bool, scale_factors: Any = None
+) -> Any:
+    sides = [op.Reshape(side, _ints(1)) for side in output_size]
+    sizes = op.Concat(op.Shape(pixels, end=2), *sides, axis=0)
+    return op.Resize(pixels, None, None, sizes, mode="linear", antialias=1, exclude_outside=1)
+
+
+def _roi_max_pool(
+    features: Any, rois: Any, spatial_scale: float, pooled_height: int, pooled_width: int
+) -> tuple[Any, Any]:
+    shape = [pooled_height, pooled_width]
+    pooled = op.MaxRoiPool(features, rois, pooled_shape=shape, spatial_scale=spatial_scale)
+    return pooled, op.Cast(pooled, to=TensorProto.INT32)  # Stands for the unused argmax.
+
+
+def translations() -> dict[Any, Any]:
+    return {
+        torch.ops.frcnn.nms_keep.default: _nms_keep,
+        torch.ops.aten._upsample_bilinear2d_aa.vec: _antialiased_resize,
+        torch.ops.torchvision.roi_pool.default: _roi_max_pool,
+    }

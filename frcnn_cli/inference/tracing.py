@@ -1,0 +1,97 @@
+"""Turning a model into an ONNX graph."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+import torch
+from onnx import TensorProto, compose, helper
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import Tensor, nn
+
+from frcnn_cli.errors import FrcnnError
+from frcnn_cli.inference.onnx_ops import OPSET, translations
+from frcnn_cli.models.box_head import Prediction
+from frcnn_cli.models.config import InputConfig
+from frcnn_cli.models.faster_rcnn import FasterRCNN
+
+FLOOR = "score_floor"
+
+
+class _Sizing(nn.Module):
+    """The resized `[height, width]`, in doubles: symbolic sizes would export as singles."""
+
+    def __init__(self, rule: InputConfig) -> None:
+        super().__init__()
+        self.rule = rule
+
+    def forward(self, images: Tensor) -> Tensor:
+        def number(value: int) -> Tensor:
+            return torch.full((1,), value, dtype=torch.float64)
+
+        across, down = self.rule.exact_size(images.shape[2], images.shape[1], number, torch.minimum)
+        return torch.cat([down, across]).long().clamp(min=1)
+
+
+class _OnCanvas(nn.Module):
+    """Reads the resized size off a second input's shape, which a trace can leave free."""
+
+    def __init__(self, model: FasterRCNN) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor, canvas: Tensor, floor: Tensor) -> Prediction:
+        return self.model(images, (canvas.shape[1], canvas.shape[0]), floor)
+
+
+def trace(model: FasterRCNN) -> onnx.ModelProto:
+    """The whole pipeline, with the score floor as a second input so that a check can lower it."""
+    images = torch.zeros(2, 300, 420, 3, dtype=torch.uint8)
+    inputs = {"images": images, "canvas": torch.zeros(200, 330), FLOOR: torch.zeros(())}
+    graph = to_onnx(_OnCanvas(model), inputs, [(0, 1, 2), (0, 1), ()], Prediction._fields)
+    sizing = to_onnx(_Sizing(model.config.input), {"images": images}, [(0, 1, 2)], ["size"]).graph
+    sizing = compose.add_prefix_graph(sizing, "sizing/", rename_inputs=False, rename_outputs=False)
+
+    blank = helper.make_tensor("blank", TensorProto.UINT8, [1], [0])
+    canvas = helper.make_node("ConstantOfShape", ["size"], ["canvas"], value=blank)
+    for node in reversed([*sizing.node, canvas]):
+        graph.graph.node.insert(0, node)
+    graph.graph.initializer.extend(sizing.initializer)
+    del graph.graph.input[1]
+
+    count = model.config.output.max_detections
+    shapes: list[Any] = [["N", "H", "W", 3], ["N", count, 4], ["N", count], ["N", count], ["N"]]
+    for value, shape in zip([graph.graph.input[0], *graph.graph.output], shapes, strict=True):
+        kind = value.type.tensor_type.elem_type
+        value.CopyFrom(helper.make_tensor_value_info(value.name, kind, shape))
+    return graph
+
+
+def to_onnx(
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    free_axes: Sequence[Sequence[int]],
+    outputs: Sequence[str],
+) -> onnx.ModelProto:
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    shapes = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in free_axes)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        try:
+            program = torch.onnx.export(
+                torch.export.export(module.eval(), tuple(inputs.values()), dynamic_shapes=shapes),
+                input_names=list(inputs),
+                output_names=outputs,
+                opset_version=OPSET,
+                custom_translation_table=translations(),
+                verbose=False,
+            )
+        except RuntimeError as error:
+            raise FrcnnError(f"This model cannot be exported: {str(error)[:300]}") from error
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # They hold source paths.
+    graph = program.model_proto
+    del graph.graph.value_info[:]
+    return graph

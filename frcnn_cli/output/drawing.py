@@ -1,0 +1,73 @@
+"""Boxes and labels on a picture, sized to suit it."""
+
+import colorsys
+import math
+
+from PIL import Image, ImageDraw
+
+from frcnn_cli.console import printable
+from frcnn_cli.data.images import ImageSource, load_picture
+from frcnn_cli.detections import Detections
+from frcnn_cli.output.fonts import legible
+
+Colour = tuple[int, int, int]
+Rectangle = tuple[float, float, float, float]
+
+_GOLDEN_TURN = (math.sqrt(5) - 1) / 2
+_LONGEST_LABEL = 40
+
+
+def class_colour(class_id: int) -> Colour:
+    """Hues a golden turn apart stay distinct however many classes there are."""
+    hue = (0.58 + class_id * _GOLDEN_TURN) % 1
+    red, green, blue = colorsys.hsv_to_rgb(hue, (0.85, 0.65)[class_id // 8 % 2], 1.0)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def _ink_on(colour: Colour) -> str:
+    return "black" if 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2] > 140 else "white"
+
+
+def draw(image: ImageSource, detections: Detections) -> Image.Image:
+    """An upright RGB copy of `image` with `detections` drawn on it."""
+    return annotate(load_picture(image).image.copy(), detections)
+
+
+def annotate(canvas: Image.Image, detections: Detections) -> Image.Image:
+    """Draw on `canvas` itself."""
+    pen = ImageDraw.Draw(canvas)
+    extent = math.sqrt(canvas.width * canvas.height)
+    line, text_size = max(1, round(extent / 220)), max(11, round(extent / 36))
+    margin = max(2, text_size // 5)
+    for each in reversed(list(detections)):
+        pen.rectangle(each.box, outline=class_colour(each.class_id), width=line)
+
+    # The best detections choose their tags' places first, and are painted last.
+    tags: list[Rectangle] = []
+    texts = []
+    for each in detections:
+        name, font = legible(printable(each.label)[:_LONGEST_LABEL], text_size)
+        text = f"{name} {each.score:.2f}"
+        size = (font.getlength(text) + 2 * margin, text_size + 2 * margin)
+        tags.append(_place_tag(each.box, size, canvas.size, tags))
+        texts.append((text, font, class_colour(each.class_id)))
+    for tag, (text, font, colour) in reversed(list(zip(tags, texts, strict=True))):
+        pen.rectangle(tag, fill=colour)
+        pen.text((tag[0] + margin, (tag[1] + tag[3]) / 2), text, _ink_on(colour), font, "lm")
+    return canvas
+
+
+def _place_tag(
+    box: Rectangle, size: tuple[float, float], canvas: tuple[int, int], taken: list[Rectangle]
+) -> Rectangle:
+    """The first free place along the box's top and bottom edges that lies in the picture."""
+    width, height = size
+    left = max(0, min(box[0], canvas[0] - width))
+    tops = [top for top in (box[1] - height, box[1], box[3] - height, box[3]) if top >= 0]
+    places = [(left, top, left + width, top + height) for top in tops if top + height <= canvas[1]]
+    free = (place for place in places if not any(_overlap(place, tag) for tag in taken))
+    return next(free, places[0] if places else (left, 0, left + width, height))
+
+
+def _overlap(a: Rectangle, b: Rectangle) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

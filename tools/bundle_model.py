@@ -1,0 +1,13 @@
+"""Make a trained model the bundled one. Usage: python tools/bundle_model.py WEIGHTS.safetensors"""
+
+import sys
+from pathlib import Path
+
+from frcnn_cli.inference.export import export_onnx
+from frcnn_cli.models.catalog import BUNDLED
+from frcnn_cli.models.model_file import load_model, save_model
+
+weights = Path(__file__).parents[1] / "weights" / f"{BUNDLED}.safetensors"
+save_model(*load_model(Path(sys.argv[1])), weights, half=True)
+# From the rounded weights, so that the two files hold the same model.
+print(export_onnx(*load_model(weights), weights.with_suffix(".onnx")))
