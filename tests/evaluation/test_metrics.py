@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from frcnn_cli.data.sources import open_source
+from frcnn_cli.evaluation.detection_files import read_detections
+from frcnn_cli.evaluation.scoring import score_table
+from frcnn_cli.evaluation.voc_ap import area_ap, eleven_point_ap
+from tests.helpers import save_json
+
+
+def coco_labels(annotations, images=1):
+    return {
+        "info": {},
+        "images": [{"id": i, "width": 999, "height": 999} for i in range(images, 0, -1)],
+        "categories": [{"id": i, "name": f"class {i}"} for i in (1, 4, 9)],
+        "annotations": [{"id": i + 1, **each} for i, each in enumerate(annotations)],
+    }
+
+
+def score(folder, labels, results, metric):
+    dataset = open_source(str(save_json(folder / "truth.json", labels))).load("all", False)
+    table = read_detections(save_json(folder / "found.json", results), dataset)
+    return score_table(dataset, table, metric)
+
+
+def thing(x, y=0, **fields):
+    return {"image_id": 1, "category_id": 1, "bbox": [x, y, 10, 10], **fields}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_coco_ap_matches_pycocotools(seed, tmp_path):
+    rng, truth, results = np.random.default_rng(seed), [], []
+    for _ in range(150):
+        box = np.concatenate([rng.uniform(20, 300, 2), rng.uniform(10, 160, 2)])
+        owner = {"image_id": int(rng.integers(1, 13)), "category_id": int(rng.choice([1, 4, 9]))}
+        area, crowd = box[2] * box[3] * 0.7, int(rng.random() < 0.1)
+        truth.append({**owner, "bbox": box.tolist(), "area": area, "iscrowd": crowd})
+        for _ in range(rng.integers(4)):
+            near = (box + rng.uniform(-8, 8, 4)).tolist()
+            results.append({**owner, "bbox": near, "score": round(rng.random(), 1)})
+    ours = score(tmp_path, coco_labels(truth, 14), results, "coco-ap")
+    labels = COCO(tmp_path / "truth.json")
+    reference = COCOeval(labels, labels.loadRes(results), "bbox")
+    reference.evaluate(), reference.accumulate(), reference.summarize()
+    assert list(ours.stats.values()) == pytest.approx(reference.stats.tolist(), abs=1e-9)
+
+
+@pytest.mark.parametrize("metric", ["coco-ap", "voc07", "voc12"])
+def test_dense_images_are_not_capped_and_no_results_score_zero(metric, tmp_path):
+    truth = [thing(20 * (i % 20), 20 * (i // 20)) for i in range(250)]
+    perfect = [{**each, "score": 1} for each in truth]
+    assert score(tmp_path, coco_labels(truth), perfect, metric).map == pytest.approx(1)
+    assert score(tmp_path, coco_labels(truth), [], metric).map == 0
+
+
+def test_voc_counts_duplicates_as_false_and_skips_ignored_objects(tmp_path):
+    truth = [thing(0), thing(50), thing(100, iscrowd=1)]
+    found = [thing(x, score=1 - rank / 10) for rank, x in enumerate([100, 0, 1, 50])]
+    assert score(tmp_path, coco_labels(truth), found, "voc12").map == pytest.approx((1 + 2 / 3) / 2)
+
+
+def test_recall_thresholds_are_exact_tenths():
+    three_of_ten = np.array([1, 2, 3])
+    assert eleven_point_ap(three_of_ten, 10) == pytest.approx(4 / 11)
+    assert area_ap(three_of_ten, 10) == pytest.approx(0.3)
