@@ -1,0 +1,47 @@
+"""The `frcnn` command. Each command imports what it needs as it runs, so `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from frcnn_cli import __version__
+from frcnn_cli.cli.detect import detect
+from frcnn_cli.cli.evaluate import evaluate
+from frcnn_cli.cli.export import export
+from frcnn_cli.cli.train import train
+from frcnn_cli.console import notice
+from frcnn_cli.errors import FrcnnError, UsageError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(detect)
+app.command()(train)
+app.command("eval")(evaluate)
+app.command()(export)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"frcnn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Detect objects with the R-CNN family: run, train, measure and export.
+
+    Example: frcnn detect photo.jpg
+    """
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="frcnn")
+    except (FrcnnError, OSError) as error:
+        notice(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,91 @@
+"""What a training run keeps on disk. Imports no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from frcnn_cli.errors import UsageError
+from frcnn_cli.files import RUNS, new_run_folder, replacing
+from frcnn_cli.models.catalog import BEST_WEIGHTS
+from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.info import decode_versioned
+from frcnn_cli.training.recipe import Recipe
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    dataset: str
+    train_split: str
+    validation_split: str | None
+    held_out: tuple[str, ...]
+    """The images of `train_split` that validate instead, where there is no validation split."""
+    classes: tuple[str, ...]
+    model: ModelConfig
+    recipe: Recipe
+    pretrained: bool = True
+    format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class RunResult:
+    epochs: float
+    minutes: float
+    validation_metric: str
+    validation_map: float | None
+    best_epoch: float
+    format_version: int = FORMAT_VERSION
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_file = path / "config.json"
+        self.metrics_file = path / "metrics.jsonl"
+        self.checkpoint_file = path / "checkpoint.pt"
+        self.best_file = path / BEST_WEIGHTS
+        self.last_file = path / "last.safetensors"
+        self.lock_file = path / ".lock"
+        self.result_file = path / "result.json"
+        """Written last: its presence marks the run as finished."""
+
+    @staticmethod
+    def require_free(path: Path) -> None:
+        if RunFolder(path).is_run():
+            raise UsageError(f"{path} holds a run. Continue it with: frcnn train --resume {path}")
+        if path.exists() and (path.is_file() or any(path.glob("[!.]*"))):
+            raise UsageError(f"{path} is not an empty folder. Choose another --out.")
+
+    @staticmethod
+    def create(path: Path | None, config: RunConfig) -> "RunFolder":
+        if path:
+            RunFolder.require_free(path)
+        run = RunFolder(path or new_run_folder("train"))
+        write_json(run.config_file, config)
+        return run
+
+    @staticmethod
+    def newest_finished() -> "RunFolder | None":
+        runs = [RunFolder(path.parent) for path in RUNS.glob(f"**/{BEST_WEIGHTS}")]
+        finished = [run for run in runs if run.result_file.exists()]
+        return max(finished, key=lambda run: run.result_file.stat().st_mtime_ns, default=None)
+
+    def is_run(self) -> bool:
+        return self.config_file.is_file() and b'"train_split"' in self.config_file.read_bytes()
+
+    def read_config(self) -> RunConfig:
+        if not self.is_run():
+            raise UsageError(f"{self.path} is not a training run: it has no config.json of ours.")
+        text = self.config_file.read_bytes()
+        return decode_versioned(text, RunConfig, FORMAT_VERSION, self.config_file)
+
+    def read_result(self) -> RunResult:
+        text = self.result_file.read_bytes()
+        return decode_versioned(text, RunResult, FORMAT_VERSION, self.result_file)
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")

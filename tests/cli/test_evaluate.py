@@ -1,0 +1,63 @@
+import pytest
+
+from tests.helpers import CAT, SHARED, needs_shared, save_image, save_json, save_voc, voc_object
+
+VOC = SHARED / "voc2007-sample"
+
+
+@needs_shared
+def test_the_coco_sample_results(frcnn):
+    folder = SHARED / "coco-eval"
+    found = folder / "instances_val2014_fakebbox100_results.json"
+    (score,) = frcnn("eval", "--detections", found, "--dataset", folder, "--json").records
+    assert list(score["stats"].values()) == pytest.approx(
+        [
+            0.504581, 0.696973, 0.572982, 0.585626, 0.519400, 0.501398,
+            0.386813, 0.593680, 0.595353, 0.639811, 0.566421, 0.564291,
+        ],
+        abs=1e-6,
+    )  # fmt: skip
+
+
+@needs_shared
+@pytest.mark.parametrize(("metric", "wanted"), [("voc07", 0.823020), ("voc12", 0.822084)])
+def test_the_voc_sample_results(frcnn, metric, wanted):
+    options = ("--dataset", VOC, "--metric", metric, "--json")
+    (score,) = frcnn("eval", "--detections", VOC / "detections", *options).records
+    assert score["map"] == pytest.approx(wanted, abs=1e-6)
+    assert len(score["per_class"]) == 19
+
+
+@needs_shared
+def test_our_own_output_scores_as_the_model_does(frcnn, tmp_path):
+    names = (VOC / "VOC2007/ImageSets/Main/test.txt").read_text().split()[:20]
+    photos = [VOC / f"VOC2007/JPEGImages/{name}.jpg" for name in names]
+    lines = frcnn("detect", *photos, "--score", 0.01, "--no-images", "--out", "found", "--json").out
+    (tmp_path / "found.jsonl").write_text(lines)
+    options = ("--dataset", VOC, "--limit", 20, "--json")
+    direct = frcnn("eval", *options).records[0]["map"]
+    assert direct > 0.5
+    for saved in ("found", "found.jsonl"):
+        (score,) = frcnn("eval", "--detections", saved, *options).records
+        assert score["map"] == pytest.approx(direct, abs=1e-6)
+
+
+def test_classes_match_by_synonym_and_show_as_typed(frcnn, tmp_path):
+    save_image(tmp_path / "set/a.jpg")
+    box = (1, 1, 50, 50)
+    save_voc(tmp_path / "set/a.xml", voc_object("sofa", box), voc_object("[red]写真", box))
+    found = [{"label": "Couch", "score": 0.1, "box": [0, 0, 50, 50]}]
+    save_json(tmp_path / "a.json", {"image": "elsewhere/a.jpg", "detections": found})
+    outcome = frcnn("eval", "--detections", "a.json", "--dataset", "set")
+    assert "mAP (voc07): 0.5000" in outcome.out and "[red]写真" in outcome.out
+
+
+def test_no_class_in_common_is_an_error(frcnn, shapes):
+    outcome = frcnn("eval", "--dataset", shapes)
+    assert outcome.code == 1 and "none in common" in outcome.err
+
+
+def test_results_for_other_images_are_an_error(frcnn, shapes, tmp_path):
+    save_json(tmp_path / "a.json", {"image": str(CAT), "detections": []})
+    outcome = frcnn("eval", "--detections", "a.json", "--dataset", shapes)
+    assert outcome.code == 1 and "none of its images" in outcome.err
