@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from frcnn_cli.detections import Detection, Detections
     from frcnn_cli.errors import FrcnnError
     from frcnn_cli.inference.detector import Detector
+    from frcnn_cli.models.catalog import CheckpointHints
     from frcnn_cli.output.drawing import draw
 
 __version__ = "0.1.0"
-__all__ = ["Detection", "Detections", "Detector", "FrcnnError", "draw"]
+__all__ = ["CheckpointHints", "Detection", "Detections", "Detector", "FrcnnError", "draw"]
 
 _HOMES = {
+    "CheckpointHints": "models.catalog",
     "Detection": "detections",
     "Detections": "detections",
     "Detector": "inference.detector",

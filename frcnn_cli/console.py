@@ -1,5 +1,6 @@
 """Notices and progress bars, all on stderr. Users' text is never read as markup."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -20,8 +21,18 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
+def _speaks() -> bool:
+    """Of several processes on one job, only the first reports."""
+    return "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0"
+
+
 def notice(text: object) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    if _speaks():
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def complain(error: object) -> None:
+    print(printable(f"Error: {error}"), file=sys.stderr, flush=True)
 
 
 def counted(count: int, noun: str) -> str:
@@ -48,7 +59,7 @@ def progress_bar(*details: "ProgressColumn") -> "Progress":
         transient=True,
         refresh_per_second=2,
         redirect_stdout=sys.stdout.isatty(),
-        disable=not sys.stderr.isatty(),
+        disable=not (sys.stderr.isatty() and _speaks()),
     )
 
 

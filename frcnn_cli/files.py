@@ -27,6 +27,12 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def cache_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("frcnn")
+
+
 def new_run_folder(command: str) -> Path:
     """Create `runs/<command>-<n>`, numbered after all that are there."""
     RUNS.mkdir(exist_ok=True)

@@ -47,6 +47,9 @@ def isolated(tmp_path, monkeypatch):
     """A folder of its own for each test, fixed seeds, and no way to reach a real host."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FRCNN_DATA", str(tmp_path / "frcnn-data"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / ".torch"))
+    monkeypatch.setattr("frcnn_cli.models.catalog.TORCHVISION_HOST", tmp_path.as_uri())
     monkeypatch.setattr("frcnn_cli.data.named.ARCHIVES", {})
     torch.manual_seed(0)
 

@@ -10,4 +10,4 @@ from frcnn_cli.models.model_file import load_model, save_model
 weights = Path(__file__).parents[1] / "weights" / f"{BUNDLED}.safetensors"
 save_model(*load_model(Path(sys.argv[1])), weights, half=True)
 # From the rounded weights, so that the two files hold the same model.
-print(export_onnx(*load_model(weights), weights.with_suffix(".onnx")))
+print(export_onnx(*load_model(weights), weights.with_suffix(".onnx"), fused=False))

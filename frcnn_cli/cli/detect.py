@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from frcnn_cli.cli.options import MODEL_FORMS, Device, Json
-from frcnn_cli.console import counted, notice, printable, track
-from frcnn_cli.errors import UsageError
+from frcnn_cli.cli import options
+from frcnn_cli.console import complain, counted, notice, printable, track
 
 if TYPE_CHECKING:
     from frcnn_cli.detections import Detections
@@ -22,7 +21,7 @@ def detect(
     sources: Annotated[
         list[str], typer.Argument(metavar="SOURCE...", help="Image files, folders or patterns.")
     ],
-    model: Annotated[str | None, typer.Option(help=MODEL_FORMS, show_default="bundled")] = None,
+    model: options.Model = None,
     score: Annotated[float, typer.Option(min=0, max=1, help="The lowest score to keep.")] = 0.5,
     classes: Annotated[str | None, typer.Option(help="Keep only these, as in dog,cat.")] = None,
     out: Annotated[
@@ -30,11 +29,15 @@ def detect(
         typer.Option(file_okay=False, help="The folder for results.", show_default="runs/detect-N"),
     ] = None,
     no_images: Annotated[bool, typer.Option("--no-images", help="Draw no pictures.")] = False,
-    as_json: Json = False,
+    as_json: options.Json = False,
     max_megapixels: Annotated[
         float | None, typer.Option(min=0, help="Refuse larger images.", show_default="150")
     ] = None,
-    device: Device = "auto",
+    device: options.Device = "auto",
+    engine: options.Engine = "auto",
+    class_names: options.ClassNames = None,
+    size: options.Size = None,
+    norm_eps: options.NormEps = None,
 ) -> None:
     """Find objects in images; save an annotated picture and a JSON file for each.
 
@@ -46,15 +49,15 @@ def detect(
     from frcnn_cli.inference.detector import Detector
 
     lift_pillow_limit()
-    wanted = None if classes is None else [name for name in classes.split(",") if name.strip()]
-    if wanted == []:
-        raise UsageError("--classes names no class.")
+    wanted = None if classes is None else options.comma_list(classes)
     images, complaints = list_inputs(sources, out)
     detector = Detector(
         model,
         score=score,
         classes=wanted,
         device=device,
+        engine=engine,
+        hints=options.checkpoint_hints(class_names, size, norm_eps),
         max_megapixels=max_megapixels or MAX_MEGAPIXELS,
         expected_images=len(images),
     )
@@ -62,7 +65,7 @@ def detect(
     if score < (floor := detector.backend.info.config.output.score_floor):
         notice(f"This model reports no score below {floor:g}.")
     for complaint in complaints:
-        notice(f"Error: {complaint}")
+        complain(complaint)
     if not images:
         raise typer.Exit(1)
 
@@ -71,7 +74,7 @@ def detect(
     outcomes = detect_files(detector, images, folder, pictures=not no_images)
     for outcome in track(outcomes, len(images), "Detecting"):
         if isinstance(outcome, str):
-            notice(f"Error: {outcome}")
+            complain(outcome)
             continue
         done += 1
         if as_json:

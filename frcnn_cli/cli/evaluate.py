@@ -3,14 +3,14 @@
 import json
 from dataclasses import asdict
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from frcnn_cli.cli.options import Device, Json, TrainedModel
-from frcnn_cli.console import counted, notice
-from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.cli import options
+from frcnn_cli.errors import UsageError
 
 if TYPE_CHECKING:
     from frcnn_cli.evaluation.results import Score
@@ -23,7 +23,7 @@ class Metric(StrEnum):
 
 
 def evaluate(
-    model: TrainedModel = None,
+    model: options.TrainedModel = None,
     detections: Annotated[
         Path | None,
         typer.Option(exists=True, help="Score COCO results, VOC comp4 files or detect's output."),
@@ -38,39 +38,43 @@ def evaluate(
         Metric | None, typer.Option(help="How to score.", show_default="the dataset's own")
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first N images.")] = None,
-    as_json: Json = False,
-    device: Device = "auto",
+    as_json: options.Json = False,
+    device: options.Device = "auto",
+    devices: options.Devices = 1,
+    engine: options.Engine = "auto",
+    class_names: options.ClassNames = None,
+    size: options.Size = None,
+    norm_eps: options.NormEps = None,
 ) -> None:
     """Measure the average precision of a model, or of saved detections.
 
     Example: frcnn eval --dataset voc2007 --metric voc07
     """
-    from frcnn_cli.evaluation.detection_files import read_detections
-    from frcnn_cli.evaluation.scoring import score_model, score_table
-    from frcnn_cli.inference.devices import require_device
-    from frcnn_cli.inference.engines import open_backend
+    from frcnn_cli.devices import require_device
+    from frcnn_cli.distributed import run_as_team
+    from frcnn_cli.evaluation.scoring import score_files, score_saved
     from frcnn_cli.training.lookup import chosen_or_newest, load_test_set
 
     if model and detections:
         raise UsageError("Give --model or --detections, not both.")
     require_device(device)
-    files = None if detections else chosen_or_newest(model)
-    source, split, labelled = load_test_set(dataset, split, files)
-    part = labelled.subset(range(min(limit or len(labelled), len(labelled))))
-    notice(f"Dataset: {source.locator} ({source.format}), {split}: {counted(len(part), 'image')}")
-    metric_name = metric.value if metric else source.metric
+    hints = options.checkpoint_hints(class_names, size, norm_eps)
+    files = None if detections else chosen_or_newest(model, hints)
+    test = load_test_set(dataset, split, files)
+    part, metric_name = test.first(limit), metric.value if metric else test.source.metric
     if files:
-        score = score_model(open_backend(files, device, len(part)), part, metric_name)
+        score = run_as_team(partial(score_files, files, engine, part, metric_name), device, devices)
     else:
         assert detections
-        results = read_detections(detections, labelled)
-        score = score_table(part, results[results["image"] < len(part)], metric_name)
-    if score.map is None:
-        raise FrcnnError("These images hold no object to measure precision on.")
+        score = score_saved(detections, test.dataset, part, metric_name)
+    if score is None:
+        return
+    mean = score.required_map
     if as_json:
         print(json.dumps(asdict(score)))
     else:
         _show(score)
+        print(f"\nmAP ({score.metric}): {mean:.4f}")
 
 
 def _show(score: "Score") -> None:
@@ -83,4 +87,3 @@ def _show(score: "Score") -> None:
             (name, "-" if value is None else f"{value:.3f}") for name, value in score.stats.items()
         ]
         print_table(("statistic", "value"), rows)
-    print(f"\nmAP ({score.metric}): {score.map:.4f}")

@@ -5,40 +5,50 @@ from typing import Annotated
 
 import typer
 
-from frcnn_cli.cli.options import TrainedModel
+from frcnn_cli.cli import options
 from frcnn_cli.console import notice, printable
 from frcnn_cli.errors import UsageError
 
 
 def export(
     onnx: Annotated[bool, typer.Option("--onnx", help="Write ONNX, the one format.")] = False,
-    model: TrainedModel = None,
+    model: options.TrainedModel = None,
     out: Annotated[
         Path | None,
         typer.Option(dir_okay=False, help="The file.", show_default="runs/export-N/model.onnx"),
     ] = None,
+    half: Annotated[bool, typer.Option("--half", help="Layers in half precision.")] = False,
+    int8: Annotated[bool, typer.Option("--int8", help="Heavy layers in 8 bits.")] = False,
+    dataset: Annotated[
+        str | None,
+        typer.Option(
+            help="Calibrates --int8, and measures what it or --half costs.",
+            show_default="the model's own, if it is on this machine",
+        ),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Images to measure that cost on.")] = 200,
+    class_names: options.ClassNames = None,
+    size: options.Size = None,
+    norm_eps: options.NormEps = None,
 ) -> None:
     """Write a model as one graph, for any batch and image size.
 
     Example: frcnn export --onnx --out detector.onnx
     """
-    from frcnn_cli.files import new_run_folder
     from frcnn_cli.training.lookup import chosen_or_newest
+    from frcnn_cli.training.shipping import ship
 
     if not onnx:
         raise UsageError("Name the format: frcnn export --onnx")
+    if half and int8:
+        raise UsageError("Give --half or --int8, not both.")
     if out and out.suffix.lower() != ".onnx":
         raise UsageError(f"--out must end in .onnx, which {out} does not.")
-    files = chosen_or_newest(model)
-    if not files.weights:
-        raise UsageError(f"{files.name} is an ONNX graph already.")
-
-    from frcnn_cli.inference.export import export_onnx
-    from frcnn_cli.models.model_file import load_model
-
-    network, info = load_model(files.weights)
-    notice("Exporting, which takes about half a minute")
-    path = out or new_run_folder("export") / "model.onnx"
-    agreement = export_onnx(network, info, path)
-    notice(f"ONNX Runtime gives {agreement.matched} of torch's {agreement.total} test detections.")
+    files = chosen_or_newest(model, options.checkpoint_hints(class_names, size, norm_eps))
+    path, agreement, cost = ship(files, out, half, int8, dataset, limit)
+    notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
+    if cost:
+        print(f"mAP ({cost.metric}): {cost.before:.4f} in float32, {cost.after:.4f} as exported")
+    elif half:
+        notice("Give --dataset to measure what half precision costs in mAP.")
     print(printable(path))

@@ -6,18 +6,23 @@ from typing import Annotated
 import typer
 
 from frcnn_cli import __version__
+from frcnn_cli.cli.bench import bench
 from frcnn_cli.cli.detect import detect
 from frcnn_cli.cli.evaluate import evaluate
 from frcnn_cli.cli.export import export
+from frcnn_cli.cli.models import models
 from frcnn_cli.cli.train import train
-from frcnn_cli.console import notice
+from frcnn_cli.console import complain
 from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.machine import reuse_freed_memory
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(detect)
 app.command()(train)
 app.command("eval")(evaluate)
 app.command()(export)
+app.command()(models)
+app.command()(bench)
 
 
 def _print_version(asked: bool) -> None:
@@ -36,6 +41,7 @@ def _root(
 
     Example: frcnn detect photo.jpg
     """
+    reuse_freed_memory()
 
 
 def main() -> None:
@@ -43,5 +49,5 @@ def main() -> None:
     try:
         app(prog_name="frcnn")
     except (FrcnnError, OSError) as error:
-        notice(f"Error: {error}")
+        complain(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -2,16 +2,21 @@
 
 import math
 import shlex
+import time
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from frcnn_cli.cli.options import Device
+from frcnn_cli.cli import options
 from frcnn_cli.console import printable
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.presets import PRESETS
+
+if TYPE_CHECKING:
+    from frcnn_cli.training.run_folder import RunFolder
 
 
 class Architecture(StrEnum):
@@ -39,8 +44,11 @@ def train(
     pretrained: Annotated[
         bool, typer.Option(help="Start the backbone from its ImageNet weights.")
     ] = True,
+    init: Annotated[
+        str | None, typer.Option(help="Start from this trained detector, and take its design.")
+    ] = None,
     size: Annotated[
-        int | None, typer.Option(min=32, max=4096, help="The input's short side, in pixels.")
+        str | None, typer.Option(help="The input's short side in pixels, or SHORT,LONG.")
     ] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Passes over the data.")] = None,
     minutes: Annotated[
@@ -55,27 +63,46 @@ def train(
         Path | None, typer.Option(help="The run folder.", show_default="runs/train-N")
     ] = None,
     resume: Annotated[Path | None, typer.Option(help="Continue this run.")] = None,
-    device: Device = "auto",
+    device: options.Device = "auto",
+    devices: options.Devices = 1,
+    class_names: options.ClassNames = None,
+    norm_eps: options.NormEps = None,
 ) -> None:
     """Train a detector.
 
     Example: frcnn train --dataset voc2007 --minutes 30
     """
+    began = time.time()
+    from frcnn_cli.distributed import run_as_team
+    from frcnn_cli.models.catalog import CHECKPOINT_SUFFIXES
     from frcnn_cli.training.plan import Request
     from frcnn_cli.training.runs import resume_run, start_run
 
-    request = Request(preset, backbone, pretrained, size, epochs, minutes, batch, lr, seed)
+    foreign = init and init.lower().endswith(CHECKPOINT_SUFFIXES)
+    hints = options.checkpoint_hints(class_names, size if foreign else None, norm_eps)
+    request = Request(
+        preset, backbone, pretrained, init, hints if init else None, options.parse_size(size),
+        epochs, minutes, batch, lr, seed,
+    )  # fmt: skip
     if epochs and minutes:
         raise UsageError("Give --epochs or --minutes, not both.")
+    if init and (preset or backbone or not pretrained):
+        raise UsageError(
+            "--init brings its own design and weights; give it no --preset or --backbone."
+        )
     if resume:
         if dataset or out or request != Request():
-            raise UsageError("--resume keeps the run's own settings; only --device may join it.")
-        run = resume_run(resume, device)
+            raise UsageError("--resume keeps the run's own settings, apart from its devices.")
+        run = run_as_team(partial(resume_run, resume, began), device, devices)
     elif dataset:
-        run = start_run(dataset, request, out, device)
+        run = run_as_team(partial(start_run, dataset, request, out, began), device, devices)
     else:
         raise UsageError("Give --dataset, or --resume with a run folder.")
+    if run:
+        _show(run)
 
+
+def _show(run: "RunFolder") -> None:
     result = run.read_result()
     score = "not measured" if result.validation_map is None else f"{result.validation_map:.3f}"
     model = printable(shlex.quote(str(run.path)))

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
 from filelock import FileLock
 
 from frcnn_cli.data import coco, voc
 from frcnn_cli.data.download import Remote, fetch, unpack
 from frcnn_cli.data.labels import RawLabels
 from frcnn_cli.data.tree import Splits, Tree
+from frcnn_cli.files import cache_folder
 
 
 class Archive(NamedTuple):
@@ -60,7 +60,7 @@ ARCHIVES = {
 
 def data_root() -> Path:
     chosen = os.environ.get("FRCNN_DATA")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("frcnn") / "data"
+    return Path(chosen).expanduser() if chosen else cache_folder() / "data"
 
 
 def _provide(name: str, *, wanted: str | None = None) -> Path:
@@ -102,17 +102,27 @@ class NamedSet(NamedTuple):
     train: str
     test: str
     """VOC 2012's and COCO's test labels are not public, so their `val` stands in."""
+    archives: tuple[str, ...]
 
 
+_VOC2007 = ("voc2007-trainval", "voc2007-test")
 NAMED_SETS = {
     "voc2007": NamedSet(
-        "voc", _voc_splits(2007, "train", "val", "trainval", "test"), "trainval", "test"
+        "voc", _voc_splits(2007, "train", "val", "trainval", "test"), "trainval", "test", _VOC2007
     ),
-    "voc2012": NamedSet("voc", _voc_splits(2012, "train", "val", "trainval"), "train", "val"),
+    "voc2012": NamedSet(
+        "voc", _voc_splits(2012, "train", "val", "trainval"), "train", "val", ("voc2012-trainval",)
+    ),
     "voc0712": NamedSet(
-        "voc", {"trainval": _read_voc0712, **_voc_splits(2007, "test")}, "trainval", "test"
+        "voc", {"trainval": _read_voc0712, **_voc_splits(2007, "test")},
+        "trainval", "test", (*_VOC2007, "voc2012-trainval"),
     ),
     "coco2017": NamedSet(
-        "coco", {split: partial(_read_coco, split) for split in ("train", "val")}, "train", "val"
+        "coco", {split: partial(_read_coco, split) for split in ("train", "val")},
+        "train", "val", ("coco-labels", "coco-train", "coco-val"),
     ),
-}
+}  # fmt: skip
+
+
+def is_downloaded(name: str) -> bool:
+    return all((data_root() / ARCHIVES[each].proof).exists() for each in NAMED_SETS[name].archives)

@@ -10,12 +10,6 @@ from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_named
 from frcnn_cli.errors import FrcnnError
 
-VOC_CLASSES = (
-    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
-    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa",
-    "train", "tvmonitor",
-)  # fmt: skip
-
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 

@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.console import counted, notice
-from frcnn_cli.data.class_names import match_classes
+from frcnn_cli.data.class_names import VOC_CLASSES, match_classes
 from frcnn_cli.data.coco import Id, id_text
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.text import parse_json, parse_number, read_lines, read_text
 from frcnn_cli.data.tree import walk_files
-from frcnn_cli.data.voc import VOC_CLASSES
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.results import RESULT
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.detections import Detections
+from frcnn_cli.errors import FrcnnError
 
 RESULT = np.dtype(
     [("image", np.int64), ("label", np.int64), ("box", np.float64, 4), ("score", np.float64)]
@@ -23,6 +24,12 @@ class Score:
     map: float | None
     per_class: dict[str, float]
     stats: dict[str, float | None] = field(default_factory=dict)
+
+    @property
+    def required_map(self) -> float:
+        if self.map is None:
+            raise FrcnnError("These images hold no object to measure precision on.")
+        return self.map
 
 
 def tabulate(found: Sequence[Detections], classes: Sequence[str]) -> NDArray[np.void]:

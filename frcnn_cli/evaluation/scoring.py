@@ -1,6 +1,8 @@
 """Running a model over a dataset, and scoring detections by a named metric."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, takewhile, zip_longest
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,16 +11,30 @@ from frcnn_cli.console import counted, notice, track
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.detections import Detections
+from frcnn_cli.distributed import Team
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.coco_ap import coco_score
+from frcnn_cli.evaluation.detection_files import read_detections
 from frcnn_cli.evaluation.results import Score, tabulate
 from frcnn_cli.evaluation.voc_ap import voc_score
 from frcnn_cli.inference.backend import Backend
+from frcnn_cli.inference.engines import open_backend
+from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.parallel import ordered_map
 
+ALONE = Team("cpu")
 
-def detect_dataset(backend: Backend, dataset: Dataset) -> Iterator[Detections]:
-    return ordered_map(backend.detect, map(dataset.path, range(len(dataset))), backend.workers)
+
+def detect_share(backend: Backend, dataset: Dataset, team: Team) -> Iterator[Detections]:
+    """Detect in this process's images: every nth, from its rank on."""
+    paths = map(dataset.path, range(team.rank, len(dataset), team.size))
+    return ordered_map(backend.detect, paths, backend.workers)
+
+
+def join_shares(share: list[Detections], team: Team) -> list[Detections]:
+    """All processes' detections in the dataset's order, up to the first image left undone."""
+    in_order = chain.from_iterable(zip_longest(*team.gather(share)))
+    return list(takewhile(lambda found: found is not None, in_order))
 
 
 def score_table(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score:
@@ -31,7 +47,7 @@ def score_results(dataset: Dataset, found: Sequence[Detections], metric: str) ->
     return score_table(dataset, tabulate(found, dataset.classes), metric)
 
 
-def score_model(backend: Backend, dataset: Dataset, metric: str) -> Score:
+def score_model(backend: Backend, dataset: Dataset, metric: str, team: Team = ALONE) -> Score:
     """Evaluate with progress, and say what would otherwise lower the score unseen."""
     known = set(match_classes(backend.info.classes, dataset.classes))
     unknown = [name for label, name in enumerate(dataset.classes) if label not in known]
@@ -47,5 +63,17 @@ def score_model(backend: Backend, dataset: Dataset, metric: str) -> Score:
         notice(
             f"The model finds at most {limit} objects, fewer than {counted(crowded, 'image')} hold."
         )
-    found = list(track(detect_dataset(backend, dataset), len(dataset), "Evaluating"))
+    share = track(detect_share(backend, dataset, team), -(-len(dataset) // team.size), "Evaluating")
+    found = join_shares(list(share), team)
     return score_results(dataset, found, metric)
+
+
+def score_files(files: ModelFiles, engine: str, dataset: Dataset, metric: str, team: Team) -> Score:
+    # Only one process may take the time to export a graph, so a team does without.
+    images = len(dataset) if team.size == 1 else None
+    return score_model(open_backend(files, team.device, images, engine), dataset, metric, team)
+
+
+def score_saved(path: Path, whole: Dataset, first_part: Dataset, metric: str) -> Score:
+    results = read_detections(path, whole)
+    return score_table(first_part, results[results["image"] < len(first_part)], metric)

@@ -1,5 +1,6 @@
 """Whether two runtimes found the same things."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,16 @@ class Agreement(NamedTuple):
     matched: int
     total: int
 
+    @staticmethod
+    def sum(parts: Sequence["Agreement"]) -> "Agreement":
+        return Agreement(sum(part.matched for part in parts), sum(part.total for part in parts))
+
     @property
     def share(self) -> float:
         return self.matched / self.total if self.total else 1.0
 
 
-def compare(first: Outputs, second: Outputs) -> Agreement:
+def compare(first: Outputs, second: Outputs, slack: float = 1) -> Agreement:
     """Count the detections that have a twin on the other side, in any order.
 
     Runtimes round differently, so near-ties may swap places or fall either side of a cut.
@@ -30,7 +35,11 @@ def compare(first: Outputs, second: Outputs) -> Agreement:
             np.abs(one[image][:ours, None] - other[image][None, :theirs])
             for one, other in zip(first[:3], second[:3], strict=True)
         )
-        twins = (labels == 0) & (scores <= SCORE_TOLERANCE) & (boxes <= BOX_TOLERANCE).all(axis=2)
+        twins = (
+            (labels == 0)
+            & (scores <= slack * SCORE_TOLERANCE)
+            & (boxes <= slack * BOX_TOLERANCE).all(axis=2)
+        )
         matched += int(min(twins.any(axis=1).sum(), twins.any(axis=0).sum()))
         total += int(max(ours, theirs))
     return Agreement(matched, total)

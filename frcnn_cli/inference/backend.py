@@ -26,6 +26,13 @@ class Backend(ABC):
     def run(self, images: NDArray[np.uint8]) -> Outputs:
         """Detect in `[N, H, W, 3]`."""
 
+    def stages(self) -> list[tuple[object, str, str]]:
+        """What a timer can watch: an object, its method, and the stage's name."""
+        return [(self, "run", "network")]
+
+    def settle(self) -> None:  # noqa: B027
+        """Wait for work that a device still has in hand."""
+
     def _least_scale(self, size: Size) -> float:
         """Decoding at twice the model's resolution leaves its input all but unchanged."""
         rule = self.info.config.input

@@ -12,7 +12,7 @@ from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import UsageError
 from frcnn_cli.inference.engines import open_backend
-from frcnn_cli.models.catalog import locate
+from frcnn_cli.models.catalog import CheckpointHints, locate
 from frcnn_cli.parallel import ordered_map
 
 
@@ -24,9 +24,11 @@ class Detector:
         score: Keep detections with this score or more.
         classes: Keep these classes only.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        engine: `auto`, `torch`, `onnx` or `cuda-graphs`.
+        hints: What a torchvision checkpoint cannot tell about itself.
         max_megapixels: Refuse larger image files before decoding them.
-        expected_images: About how many images will come. Many favour throughput over
-            start-up time and latency.
+        expected_images: About how many images will come. A few favour start-up time, and many
+            the throughput of `stream`. By default, the time of each single call.
     """
 
     def __init__(
@@ -36,14 +38,16 @@ class Detector:
         score: float = 0.5,
         classes: Iterable[str] | None = None,
         device: str = "auto",
+        engine: str = "auto",
+        hints: CheckpointHints | None = None,
         max_megapixels: float = MAX_MEGAPIXELS,
-        expected_images: int = 1,
+        expected_images: int | None = None,
     ) -> None:
         if not 0 <= score <= 1:
             raise UsageError(f"The score must be from 0 to 1, not {score}.")
-        files = locate(model)
+        files = locate(model, hints)
         self.name, self.score, self.max_megapixels = files.name, score, max_megapixels
-        self.backend = open_backend(files, device, expected_images)
+        self.backend = open_backend(files, device, expected_images, engine)
         self.classes = self.backend.info.classes
         self._wanted = np.full(len(self.classes), classes is None)
         for name in [classes] if isinstance(classes, str) else classes or []:

@@ -1,5 +1,6 @@
 """Standard ONNX for the operators that the exporter lacks or gets wrong."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -44,9 +45,45 @@ def _roi_max_pool(
     return pooled, op.Cast(pooled, to=TensorProto.INT32)  # Stands for the unused argmax.
 
 
+def _roi_align(
+    maps: Sequence[Any],
+    strides: Sequence[int],
+    boxes: Any,
+    levels: Any,
+    size: int,
+    samples: int,
+    aligned: bool,
+) -> Any:
+    """Each level pools its own boxes; then they return to their order."""
+    per_image = op.Shape(levels, start=1)
+    boxes, levels = op.Reshape(boxes, _ints(-1, 4)), op.Reshape(levels, _ints(-1))
+    pooled, places = [], []
+    for number, (level, stride) in enumerate(zip(maps, strides, strict=True)):
+        own = op.Squeeze(op.NonZero(op.Equal(levels, _ints(number))), _ints(0))
+        places.append(own)
+        pooled.append(
+            op.RoiAlign(
+                level,
+                op.Gather(boxes, own),
+                op.Div(own, per_image),
+                coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
+                output_height=size,
+                output_width=size,
+                sampling_ratio=samples,
+                spatial_scale=1 / stride,
+            )
+        )
+    regions = pooled[0]
+    if len(pooled) > 1:
+        _, order = op.TopK(op.Concat(*places, axis=0), op.Shape(levels), largest=0)
+        regions = op.Gather(op.Concat(*pooled, axis=0), order)
+    return op.Transpose(regions, perm=[0, 2, 3, 1])
+
+
 def translations() -> dict[Any, Any]:
     return {
         torch.ops.frcnn.nms_keep.default: _nms_keep,
+        torch.ops.frcnn.roi_align.default: _roi_align,
         torch.ops.aten._upsample_bilinear2d_aa.vec: _antialiased_resize,
         torch.ops.torchvision.roi_pool.default: _roi_max_pool,
     }

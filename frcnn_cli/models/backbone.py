@@ -3,8 +3,8 @@
 import logging
 from typing import Any, Self
 
-import timm
 import torch
+import torchvision
 from torch import Tensor, nn
 
 from frcnn_cli.errors import UsageError
@@ -18,6 +18,8 @@ logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
 def create_classifier(name: str, pretrained: bool, **options: Any) -> Any:
+    import timm  # A second or two, which a torchvision checkpoint need not wait for.
+
     # Only plain names: a model file must not be able to point timm at a hub or a folder.
     if not timm.is_model(name) or ":" in name:
         raise UsageError(f"'{name}' is not a timm model name.")
@@ -32,9 +34,13 @@ class PretrainedPart(nn.Module):
 
     frozen_norms = False
 
-    def freeze_norms(self, probe: Tensor) -> None:
+    def probe(self) -> Tensor:
+        """A small input, from which the layers' wiring can be learnt."""
+        return torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE)
+
+    def freeze_norms(self) -> None:
         self.frozen_norms = True
-        fold_batch_norms(self, probe)
+        fold_batch_norms(self, self.probe())
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -49,11 +55,11 @@ class Backbone(PretrainedPart):
 
     def __init__(self, config: BackboneConfig, pretrained: bool) -> None:
         super().__init__()
-        self.body = _feature_extractor(config, pretrained)
+        create = _torchvision_extractor if config.torchvision_layers else _timm_extractor
+        self.body = create(config, pretrained)
         self.strides = config.strides
-        probe = torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE)
         try:
-            shapes = [level.shape for level in self.body.eval()(probe)]
+            shapes = [level.shape for level in self.body.eval()(self.probe())]
         except (AssertionError, RuntimeError):
             shapes = []
         if [shape[2:] for shape in shapes] != [(PROBE_SIDE // s,) * 2 for s in self.strides]:
@@ -62,12 +68,12 @@ class Backbone(PretrainedPart):
             )
         self.channels = [shape[1] for shape in shapes]
         if config.frozen_norms:
-            self.freeze_norms(probe)
+            self.freeze_norms()
         if config.frozen_stride:
-            self._freeze_down_to(config.frozen_stride, probe)
+            self._freeze_down_to(config.frozen_stride)
 
-    def _freeze_down_to(self, stride: int, probe: Tensor) -> None:
-        for layer, _, output in trace_calls(self.body, probe):
+    def _freeze_down_to(self, stride: int) -> None:
+        for layer, _, output in trace_calls(self.body, self.probe()):
             # Squeeze-and-excite layers work on one cell at any stride.
             if output.dim() == 4 and 1 < output.shape[2] < PROBE_SIDE // stride:
                 break
@@ -78,7 +84,36 @@ class Backbone(PretrainedPart):
         return list(self.body(images))
 
 
-def _feature_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
+class _TappedLayers(nn.ModuleDict):
+    """Runs its layers in order, and gives the outputs of those named in `taps`."""
+
+    def __init__(self, network: nn.Module, taps: tuple[str, ...]) -> None:
+        super().__init__()
+        self.taps = taps
+        for name, layer in network.named_children():
+            self[name] = layer
+            if name == taps[-1]:
+                break
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        maps = []
+        for name, layer in self.items():
+            features = layer(features)
+            if name in self.taps:
+                maps.append(features)
+        return maps
+
+
+def _torchvision_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
+    """These backbones come with foreign checkpoints, which bring the weights."""
+    assert not pretrained
+    if config.name not in torchvision.models.list_models(torchvision.models):
+        raise UsageError(f"'{config.name}' is not a torchvision classifier.")
+    classifier = torchvision.models.get_model(config.name)
+    return _TappedLayers(getattr(classifier, "features", classifier), config.torchvision_layers)
+
+
+def _timm_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
     with torch.device("meta"):
         outline = create_classifier(config.name, False, features_only=True)
     stages = {stage["reduction"]: i for i, stage in enumerate(outline.feature_info.info)}

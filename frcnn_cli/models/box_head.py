@@ -46,7 +46,8 @@ class BoxHead(nn.Module):
             nn.init.zeros_(layer.bias)
 
     def pool(self, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
-        rule, strides = self.config.pooling, self.config.backbone.strides
+        rule = self.config.pooling
+        maps, strides = maps[: rule.levels], self.config.backbone.strides[: rule.levels]
         levels = assign_levels(boxes, len(maps), rule.finest_size)
         if rule.kind == "max":
             return roi_max_pool(maps, strides, boxes, levels, rule.size)

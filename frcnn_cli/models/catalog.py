@@ -1,23 +1,70 @@
-"""From what the user typed after `--model` to a file. Imports no torch."""
+"""The named models, and the way from what follows `--model` to a file. Imports no torch."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.models import presets
+from frcnn_cli.models.config import ModelConfig
 
 BUNDLED = "voc-compact"
+BUNDLED_MAP = 0.0
+"""As on its card, `weights/README.md`."""
 BEST_WEIGHTS = "best.safetensors"
+CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
+TORCHVISION_HOST = "https://download.pytorch.org/models"
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the folder inside the package; a checkout has it beside.
 WEIGHTS = next(p / "weights" for p in (_PACKAGE, _PACKAGE.parent) if (p / "weights").is_dir())
 
 
+class Published(NamedTuple):
+    """One of torchvision's COCO checkpoints."""
+
+    file_name: str
+    config: ModelConfig
+    norm_eps: float
+    megabytes: int
+    coco_ap: float
+
+
+PUBLISHED = {
+    "coco-resnet50": Published(
+        "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth", presets.TORCHVISION_RESNET, 0.0, 160, 37.0
+    ),
+    "coco-resnet50-v2": Published(
+        "fasterrcnn_resnet50_fpn_v2_coco-dd69338a.pth",
+        presets.TORCHVISION_RESNET_V2, 1e-5, 167, 46.7,
+    ),
+    "coco-mobilenet": Published(
+        "fasterrcnn_mobilenet_v3_large_fpn-fb6a3cc7.pth",
+        presets.TORCHVISION_MOBILENET, 1e-5, 74, 32.8,
+    ),
+    "coco-mobilenet-320": Published(
+        "fasterrcnn_mobilenet_v3_large_320_fpn-907ea3f9.pth",
+        presets.TORCHVISION_MOBILENET_320, 1e-5, 74, 22.8,
+    ),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class CheckpointHints:
+    """What a torchvision state dict cannot tell about itself."""
+
+    class_names: tuple[str, ...] | None = None
+    short_side: int | None = None
+    long_side: int | None = None
+    norm_eps: float | None = None
+
+
 class ModelFiles(NamedTuple):
     name: str
     weights: Path | None
-    graph: Path | None
+    graph: Path | None = None
+    hints: CheckpointHints = CheckpointHints()
 
     @property
     def file(self) -> Path:
@@ -25,19 +72,74 @@ class ModelFiles(NamedTuple):
         assert file
         return file
 
+    @property
+    def is_checkpoint(self) -> bool:
+        return self.file.suffix.lower() in CHECKPOINT_SUFFIXES
 
-def locate(model: str | os.PathLike[str] | None) -> ModelFiles:
-    if model is None or model == BUNDLED:
-        return ModelFiles(BUNDLED, WEIGHTS / f"{BUNDLED}.safetensors", WEIGHTS / f"{BUNDLED}.onnx")
+
+def locate(
+    model: str | os.PathLike[str] | None, hints: CheckpointHints | None = None
+) -> ModelFiles:
+    files = _locate(BUNDLED if model is None else model)
+    if hints is None or hints == CheckpointHints():
+        return files
+    if not files.is_checkpoint:
+        raise UsageError(
+            f"{files.name} stores its own classes and sizes; "
+            "those options are for torchvision checkpoints."
+        )
+    return files._replace(hints=hints)
+
+
+def _locate(model: str | os.PathLike[str]) -> ModelFiles:
     name, path = os.fspath(model), Path(model).expanduser()
+    if model == BUNDLED:
+        return ModelFiles(name, WEIGHTS / f"{name}.safetensors", WEIGHTS / f"{name}.onnx")
+    if model in PUBLISHED:
+        return ModelFiles(name, _download(PUBLISHED[name].file_name))
     if path.is_dir():
         if not (path / BEST_WEIGHTS).is_file():
             raise FrcnnError(f"{path} has no {BEST_WEIGHTS}: it is no run, or has saved none yet.")
-        return ModelFiles(name, path / BEST_WEIGHTS, None)
+        return ModelFiles(name, path / BEST_WEIGHTS)
     if not path.exists():
-        raise UsageError(f"'{name}' is neither a file, a run folder nor the model {BUNDLED}.")
+        raise UsageError(f"'{name}' is no file, no run folder and no name from `frcnn models`.")
     if path.suffix.lower() == ".onnx":
         return ModelFiles(name, None, path)
-    if path.suffix.lower() == ".safetensors":
-        return ModelFiles(name, path, None)
-    raise UsageError(f"{path} is not a .safetensors or .onnx model.")
+    if path.suffix.lower() in (".safetensors", *CHECKPOINT_SUFFIXES):
+        return ModelFiles(name, path)
+    raise UsageError(f"{path} is not a .safetensors, .onnx or .pth model.")
+
+
+def checkpoint_folder() -> Path:
+    """Where torchvision itself keeps its downloads, so that neither of us fetches one twice."""
+    cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")
+    return Path(os.environ.get("TORCH_HOME", f"{cache}/torch")).expanduser() / "hub/checkpoints"
+
+
+def _download(file_name: str) -> Path:
+    from frcnn_cli.data.download import Remote, fetch
+
+    digest = Path(file_name).stem.rpartition("-")[2]
+    return fetch(Remote(f"{TORCHVISION_HOST}/{file_name}", "sha256", digest), checkpoint_folder())
+
+
+class Listed(NamedTuple):
+    name: str
+    dataset: str
+    classes: int
+    megabytes: int
+    ap: float
+    metric: str
+    licence: str
+    state: str
+
+
+def list_models() -> list[Listed]:
+    megabytes = round(locate(None).file.stat().st_size / 2**20)
+    listed = [Listed(BUNDLED, "VOC", 20, megabytes, BUNDLED_MAP, "voc07", "Apache-2.0", "bundled")]
+    for name, each in PUBLISHED.items():
+        state = "cached" if (checkpoint_folder() / each.file_name).exists() else "remote"
+        listed.append(
+            Listed(name, "COCO", 80, each.megabytes, each.coco_ap, "coco-ap", "BSD-3", state)
+        )
+    return listed

@@ -5,7 +5,7 @@ had without it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 
@@ -19,6 +19,12 @@ class InputConfig:
     pad_to_multiple: int = 32
     scale_first: bool = False
     """Round the scale to a double before applying it, which can cost a side one pixel."""
+
+    def with_sides(self, short_side: int | None, long_side: int | None = None) -> "InputConfig":
+        """Other limits. By default the long side keeps its proportion to the short one."""
+        short_side = short_side or self.short_side
+        long_side = long_side or round(short_side * self.long_side / self.short_side)
+        return replace(self, short_side=short_side, long_side=long_side)
 
     def scale_for(self, size: tuple[int, int]) -> float:
         return min(self.short_side / min(size), self.long_side / max(size))
@@ -51,6 +57,8 @@ class BackboneConfig:
     """Pretrained layers that work at this stride or a finer one are not trained."""
     frozen_norms: bool = True
     """Keep batch norm's pretrained statistics; detection batches are small for estimating them."""
+    torchvision_layers: tuple[str, ...] = ()
+    """If given, `name` is torchvision's and not timm's, and these layers give the maps."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,8 @@ class RpnConfig:
     ratios: tuple[float, ...] = (0.5, 1.0, 2.0)
     anchor_offset: float = 0.5
     rounded_anchors: bool = False
+    inferred_strides: bool = False
+    """Space anchors by the padded size over the map size, rounded down, not by the true stride."""
     width: int = 256
     convolutions: int = 1
     separable: bool = False
@@ -88,6 +98,7 @@ class RpnConfig:
     proposals: int = 1000
     nms_iou: float = 0.7
     min_side: float = 1e-3
+    min_objectness: float = 0.0
     sampling: SamplingConfig = SamplingConfig(256, 0.5, 0.7, 0.3)
     smooth_l1_beta: float = 1 / 9
 
@@ -100,12 +111,16 @@ class PoolingConfig:
     aligned: bool = True
     finest_size: float = 56.0
     """The finest level pools boxes up to twice this side."""
+    levels: int | None = None
+    """Pool from this many of the finest levels only."""
 
 
 @dataclass(frozen=True)
 class HeadConfig:
     kind: Literal["mlp", "vgg-fc", "resnet-c5"] = "mlp"
     """`vgg-fc` and `resnet-c5` run the backbone's own last layers on each region."""
+    convolutions: int = 0
+    """3x3 convolutions, with batch norm, before the `mlp` kind's fully connected layers."""
     widths: tuple[int, ...] = (1024, 1024)
     layer_norm: bool = False
     class_specific_boxes: bool = True
@@ -131,3 +146,8 @@ class ModelConfig:
     pooling: PoolingConfig = PoolingConfig()
     head: HeadConfig = HeadConfig()
     output: OutputConfig = OutputConfig()
+
+    @property
+    def is_light(self) -> bool:
+        """Built of many small layers, not of a few wide 3x3 ones."""
+        return bool(self.pyramid and self.pyramid.separable)

@@ -8,12 +8,16 @@ from frcnn_cli.models.box_head import BoxHead, Prediction
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.preprocess import Preprocess, size_rows
 from frcnn_cli.models.pyramid import FeaturePyramid
-from frcnn_cli.models.rpn import RegionProposalNetwork, ScoredLevel
+from frcnn_cli.models.rpn import Proposals, RegionProposalNetwork, ScoredLevel
 from frcnn_cli.ops.matching import Targets
 
 
 class FasterRCNN(nn.Module):
     """`batch` is normalised and padded `[N, 3, H, W]`; `sizes` is each image's extent in it."""
+
+    layer_dtype = torch.float32
+    skips_empty_slots = False
+    """Drop proposal slots that no image uses. It pays on the CPU, but shapes then follow data."""
 
     def __init__(self, config: ModelConfig, class_count: int, pretrained: bool = False) -> None:
         super().__init__()
@@ -31,22 +35,27 @@ class FasterRCNN(nn.Module):
 
     def _scan(self, batch: Tensor) -> tuple[list[Tensor], list[ScoredLevel]]:
         """The maps to pool from, and the RPN's scores for every anchor."""
-        maps = self.pyramid(self.backbone(batch.contiguous(memory_format=torch.channels_last)))
+        batch = batch.to(self.layer_dtype).contiguous(memory_format=torch.channels_last)
+        maps = self.pyramid(self.backbone(batch))
         scanned, strides = list(maps), list(self.backbone.strides)
         if self.config.pyramid and self.config.pyramid.subsampled_level:
             scanned.append(maps[-1][:, :, ::2, ::2])
             strides.append(2 * strides[-1])
-        return maps, self.rpn(scanned, [(stride, stride) for stride in strides])
+        spacings = [(stride, stride) for stride in strides]
+        if self.config.rpn.inferred_strides:
+            height, width = batch.shape[2:]
+            spacings = [(width // level.shape[3], height // level.shape[2]) for level in scanned]
+        return maps, self.rpn(scanned, spacings)
 
     def predict(self, batch: Tensor, sizes: Tensor, floor: Tensor | None = None) -> Prediction:
         """The detections scored above `floor`, which by default is the model's own."""
         maps, levels = self._scan(batch)
-        return self.head.predict(
-            maps,
-            self.rpn.propose(levels, sizes),
-            sizes,
-            self.config.output.score_floor if floor is None else floor,
-        )
+        proposals = self.rpn.propose(levels, sizes)
+        if self.skips_empty_slots:
+            used = max(1, int(proposals.valid.sum(dim=1).max()))
+            proposals = Proposals(proposals.boxes[:, :used], proposals.valid[:, :used])
+        least = self.config.output.score_floor if floor is None else floor
+        return self.head.predict(maps, proposals, sizes, least)
 
     def losses(self, batch: Tensor, sizes: Tensor, targets: Targets) -> dict[str, Tensor]:
         """Approximate joint training: no gradient flows through the proposals' coordinates."""

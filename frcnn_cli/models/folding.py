@@ -37,6 +37,12 @@ class ScaledConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight * self.gain, self.bias)
 
+    def bake(self) -> None:
+        """Become a plain convolution, with the gain in its weights."""
+        self.weight = nn.Parameter(self.weight * self.gain, requires_grad=False)
+        del self.gain
+        self.__class__ = nn.Conv2d  # type: ignore[assignment]
+
 
 def trace_calls(network: nn.Module, example: Tensor) -> list[tuple[nn.Module, Tensor, Tensor]]:
     """Run `example` and list each layer that owns parameters with its input and output."""

@@ -26,6 +26,8 @@ class Provenance:
     recipe: dict[str, Any]
     validation_metric: str | None = None
     validation_map: float | None = None
+    init: str | None = None
+    """The name of the detector that training started from."""
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ import safetensors
 import safetensors.torch
 import torch
 
-from frcnn_cli.errors import FrcnnError
+from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import replacing
+from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.info import ModelInfo, read_weights_info
+from frcnn_cli.models.torchvision_import import load_checkpoint
 
 
 def save_model(model: FasterRCNN, info: ModelInfo, path: Path, half: bool = False) -> None:
@@ -21,6 +23,16 @@ def save_model(model: FasterRCNN, info: ModelInfo, path: Path, half: bool = Fals
     }
     with replacing(path) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, info.to_metadata()))
+
+
+def load_any(files: ModelFiles) -> tuple[FasterRCNN, ModelInfo]:
+    if not files.weights:
+        raise UsageError(
+            f"{files.name} is an ONNX graph; this needs the weights that it came from."
+        )
+    if files.is_checkpoint:
+        return load_checkpoint(files.weights, files.hints)
+    return load_model(files.weights)
 
 
 def load_model(path: Path) -> tuple[FasterRCNN, ModelInfo]:

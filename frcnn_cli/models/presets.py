@@ -7,6 +7,7 @@ from frcnn_cli.models.config import (
     HeadConfig,
     InputConfig,
     ModelConfig,
+    OutputConfig,
     PoolingConfig,
     PyramidConfig,
     RpnConfig,
@@ -66,6 +67,38 @@ RESNET_C4 = replace(
     backbone=BackboneConfig("resnet50.a1_in1k", (16,)),
     pooling=PoolingConfig(size=14, samples=1),
     head=replace(SINGLE_MAP.head, kind="resnet-c5", widths=()),
+)
+
+TORCHVISION_RESNET = ModelConfig(
+    backbone=BackboneConfig(
+        "resnet50", torchvision_layers=("layer1", "layer2", "layer3", "layer4")
+    ),
+    input=InputConfig(antialias=False, scale_first=True),
+    rpn=RpnConfig(anchor_offset=0.0, rounded_anchors=True, inferred_strides=True),
+    pooling=PoolingConfig(aligned=False),
+    output=OutputConfig(score_floor=0.05),
+)
+
+TORCHVISION_RESNET_V2 = replace(
+    TORCHVISION_RESNET,
+    pyramid=PyramidConfig(batch_norm=True),
+    rpn=replace(TORCHVISION_RESNET.rpn, convolutions=2),
+    head=HeadConfig(convolutions=4, widths=(1024,)),
+)
+
+TORCHVISION_MOBILENET = replace(
+    TORCHVISION_RESNET,
+    backbone=BackboneConfig(
+        "mobilenet_v3_large", (32, 32), frozen_stride=8, torchvision_layers=("13", "16")
+    ),
+    rpn=replace(TORCHVISION_RESNET.rpn, sizes=((32, 64, 128, 256, 512),) * 3, min_objectness=0.05),
+    pooling=replace(TORCHVISION_RESNET.pooling, levels=1),
+)
+
+TORCHVISION_MOBILENET_320 = replace(
+    TORCHVISION_MOBILENET,
+    input=replace(TORCHVISION_MOBILENET.input, short_side=320, long_side=640),
+    rpn=replace(TORCHVISION_MOBILENET.rpn, top_per_level=150, proposals=150),
 )
 
 PRESETS = {

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.backbone import PretrainedPart, create_classifier
 from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.pyramid import convolution
 
 CLASSIFIER_TAILS = {"vgg-fc": "pre_logits", "resnet-c5": "layer4"}
 
@@ -13,6 +14,10 @@ CLASSIFIER_TAILS = {"vgg-fc": "pre_logits", "resnet-c5": "layer4"}
 class RegionMlp(nn.Module):
     def __init__(self, channels: int, config: ModelConfig) -> None:
         super().__init__()
+        self.convolutions = nn.Sequential()
+        for _ in range(config.head.convolutions):
+            self.convolutions.extend(convolution(channels, channels, 3, batch_norm=True))
+            self.convolutions.append(nn.ReLU(inplace=True))
         layers: list[nn.Module] = []
         self.width = channels * config.pooling.size**2
         for depth, width in enumerate(config.head.widths):
@@ -24,6 +29,8 @@ class RegionMlp(nn.Module):
         self.layers = nn.Sequential(*layers)
 
     def forward(self, regions: Tensor) -> Tensor:
+        if self.convolutions:
+            regions = self.convolutions(regions.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         return self.layers(regions.flatten(1))
 
 
@@ -39,10 +46,13 @@ class ClassifierTail(PretrainedPart):
                 f"'{config.backbone.name}' has no {config.head.kind} layers. "
                 "The single-map preset takes any backbone."
             )
-        probe = torch.zeros(1, config.pooling.size, config.pooling.size, channels)
+        self._region_shape = (config.pooling.size, config.pooling.size, channels)
         if config.backbone.frozen_norms:
-            self.freeze_norms(probe)
-        self.width = self.eval()(probe).shape[1]
+            self.freeze_norms()
+        self.width = self.eval()(self.probe()).shape[1]
+
+    def probe(self) -> Tensor:
+        return torch.zeros(1, *self._region_shape)
 
     def forward(self, regions: Tensor) -> Tensor:
         assert self.layers is not None

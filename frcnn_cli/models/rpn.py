@@ -88,7 +88,9 @@ class RegionProposalNetwork(nn.Module):
             deltas.append(take(level.deltas.detach(), index))
             anchors.append(self._anchors(level, index))
         boxes = clip(decode(torch.stack(deltas, 1), torch.stack(anchors, 1), DELTA_WEIGHTS), sizes)
-        scores = torch.where(has_sides_of(boxes, config.min_side), torch.stack(logits, 1), ABSENT)
+        scores = torch.stack(logits, 1)
+        wanted = has_sides_of(boxes, config.min_side) & (scores.sigmoid() >= config.min_objectness)
+        scores = torch.where(wanted, scores, ABSENT)
         boxes, scores, _ = grouped_nms(boxes, scores, config.nms_iou, count)
         valid = scores > ABSENT
         return Proposals(torch.where(valid.unsqueeze(-1), boxes, 0), valid)

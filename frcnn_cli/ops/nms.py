@@ -1,10 +1,26 @@
 """Non-maximum suppression with a fixed-size result."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
 import torchvision
 from torch import Tensor
 
 from frcnn_cli.ops.select import ABSENT, take, top_k
+
+_WITHOUT_HOST_WAITS = ContextVar("without_host_waits", default=False)
+
+
+@contextmanager
+def without_host_waits() -> Iterator[None]:
+    """Use the Triton kernel within this block. torchvision's makes the host wait for the GPU."""
+    token = _WITHOUT_HOST_WAITS.set(True)
+    try:
+        yield
+    finally:
+        _WITHOUT_HOST_WAITS.reset(token)
 
 
 @torch.library.custom_op("frcnn::nms_keep", mutates_args=())
@@ -14,6 +30,10 @@ def nms_keep(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Ten
     A box falls to a better one that it overlaps by more than `threshold`. Slots scored
     `ABSENT` take no part. A kernel may stop after a row's best `limit` survivors.
     """
+    if _WITHOUT_HOST_WAITS.get():
+        from frcnn_cli.ops.nms_triton import nms_keep_on_device
+
+        return nms_keep_on_device(boxes, scores, threshold, limit)
     rows, slots = (scores > ABSENT).nonzero().unbind(dim=1)
     # Doubles, because torchvision keeps rows apart by shifting their boxes far away.
     survivors = torchvision.ops.batched_nms(

@@ -1,6 +1,7 @@
 """RoIAlign and RoI max pooling over a feature pyramid. Both return `[N * R, size, size, C]`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -20,7 +21,9 @@ def weighted_gather(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """For each row of `[B, taps]` indices and weights, the weighted sum of those table rows."""
     if torch.compiler.is_exporting():
         # embedding_bag would become an ONNX loop.
-        return (weights.unsqueeze(1) @ F.embedding(index, table)).squeeze(1)
+        return (weights.to(table.dtype).unsqueeze(1) @ F.embedding(index, table)).squeeze(1)
+    if table.requires_grad:
+        table = table.float()  # A cell sums the gradients of many bins.
     return F.embedding_bag(index, table, per_sample_weights=weights.to(table.dtype), mode="sum")
 
 
@@ -52,6 +55,12 @@ def roi_align(
 
     All levels become one table of cells, so that a single gather serves the whole batch.
     """
+    if samples > 1 and torch.compiler.is_exporting():
+        # A gather of this many taps would write out hundreds of megabytes.
+        floats = [level.float() for level in maps]
+        return whole_roi_align(floats, strides, boxes, levels, size, samples, aligned).to(
+            maps[0].dtype
+        )
     table = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1)
     first_cell = torch.arange(boxes.shape[0], device=boxes.device)[:, None] * table.shape[1]
     rows = columns = stride = torch.zeros_like(levels)
@@ -75,6 +84,27 @@ def roi_align(
     return pooled.reshape(-1, size, size, table.shape[2])
 
 
+@torch.library.custom_op("frcnn::roi_align", mutates_args=())
+def whole_roi_align(
+    maps: list[Tensor],
+    strides: Sequence[int],
+    boxes: Tensor,
+    levels: Tensor,
+    size: int,
+    samples: int,
+    aligned: bool,
+) -> Tensor:
+    """`roi_align` as one operator, which an export translates to ONNX's own."""
+    return roi_align(maps, strides, boxes, levels, size, samples, aligned)
+
+
+@whole_roi_align.register_fake
+def _(
+    maps: list[Tensor], strides: Any, boxes: Tensor, levels: Tensor, size: int, *_: Any
+) -> Tensor:
+    return maps[0].new_empty(levels.numel(), size, size, maps[0].shape[1])
+
+
 def roi_max_pool(
     maps: Sequence[Tensor], strides: Sequence[int], boxes: Tensor, levels: Tensor, size: int
 ) -> Tensor:
@@ -87,4 +117,4 @@ def roi_max_pool(
         mine = (levels == number).reshape(-1, 1, 1, 1)
         pooled = here if pooled is None else torch.where(mine, here, pooled)
     assert pooled is not None
-    return pooled.permute(0, 2, 3, 1)
+    return pooled.permute(0, 2, 3, 1).to(maps[0].dtype)

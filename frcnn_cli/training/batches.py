@@ -27,7 +27,10 @@ class Batch(NamedTuple):
 class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
     """Landscape and portrait images go in separate batches, so little of a canvas is padding."""
 
-    def __init__(self, dataset: Dataset, rule: InputConfig, recipe: Recipe) -> None:
+    def __init__(
+        self, dataset: Dataset, rule: InputConfig, recipe: Recipe, rank: int = 0, processes: int = 1
+    ) -> None:
+        self.share = slice(rank, None, processes)
         self.dataset, self.rule, self.recipe = dataset, rule, recipe
         landscape = dataset.sizes[:, 0] >= dataset.sizes[:, 1]
         self.groups = [np.flatnonzero(side) for side in (landscape, ~landscape) if side.any()]
@@ -64,7 +67,7 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         # Batch norm needs more than one cell of the coarsest map.
         cells = np.maximum(2, np.round(self.canvases[group] * factor / multiple))
         width, height = (int(side) * multiple for side in cells)
-        seeds = rng.integers(2**30, size=len(images))
+        images, seeds = images[self.share], rng.integers(2**30, size=len(images))[self.share].copy()
 
         objects = [self.dataset.objects_in(image) for image in images]
         slots = (max(map(len, objects)) // SLOT_MULTIPLE + 1) * SLOT_MULTIPLE

@@ -12,6 +12,7 @@ from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.training.batches import Batch
 from frcnn_cli.training.recipe import Recipe
+from frcnn_cli.training.replicas import Objective, replicate
 
 MOST_WARMUP_SHARE = 0.1
 
@@ -24,8 +25,11 @@ def rate_share(recipe: Recipe, step: int, progress: float) -> float:
 
 
 class Learner:
-    def __init__(self, model: FasterRCNN, recipe: Recipe, device: torch.device) -> None:
+    def __init__(
+        self, model: FasterRCNN, recipe: Recipe, device: torch.device, replicated: bool = False
+    ) -> None:
         self.model = model.to(device).train()
+        self.objective = replicate(self.model) if replicated else Objective(self.model)
         self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
         self.recipe, self.device = recipe, device
         self.optimizer = torch.optim.AdamW(self._parameter_groups(), fused=True)
@@ -62,7 +66,7 @@ class Learner:
         )
         images = self.model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
         with torch.autocast(self.device.type, self.dtype, enabled=self.mixed):
-            losses = self.model.losses(images, sizes, Targets(*targets))
+            losses = self.objective(images, sizes, Targets(*targets))
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         self.scaler.unscale_(self.optimizer)
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.max_gradient_norm)

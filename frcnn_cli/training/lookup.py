@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from frcnn_cli.console import notice
+from frcnn_cli.console import counted, notice
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.sources import Source, open_source
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.inference.engines import read_info
-from frcnn_cli.models.catalog import ModelFiles, locate
+from frcnn_cli.inference.engines import open_backend
+from frcnn_cli.models.catalog import PUBLISHED, CheckpointHints, ModelFiles, locate
+from frcnn_cli.models.info import read_weights_info
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
 
 HELD_OUT = "held-out"
@@ -19,18 +20,27 @@ class TestSet(NamedTuple):
     split: str
     dataset: Dataset
 
+    def first(self, limit: int | None) -> Dataset:
+        """The images to evaluate, which it announces."""
+        part = self.dataset.subset(range(len(self.dataset))[:limit])
+        where = f"{self.source.locator} ({self.source.format}), {self.split}"
+        notice(f"Dataset: {where}: {counted(len(part), 'image')}")
+        return part
 
-def chosen_or_newest(model: str | None) -> ModelFiles:
+
+def chosen_or_newest(model: str | None, hints: CheckpointHints) -> ModelFiles:
     newest = None if model else RunFolder.newest_finished()
-    files = locate(newest.path if newest else model)
+    files = locate(newest.path if newest else model, hints)
     notice(f"Model: {files.name}{' (the newest finished run)' if newest else ''}")
     return files
 
 
 def load_test_set(dataset: str | None, split: str | None, model: ModelFiles | None) -> TestSet:
     """The images to evaluate on: by default, ones that `model` was not trained on."""
-    run = _run_of(model) if model else None
-    source = open_source(dataset or _training_set_of(model, run))
+    dataset = dataset or (training_set_of(model) if model else None)
+    if not dataset:
+        raise UsageError("Give --dataset: the labels to score against.")
+    source, run = open_source(dataset), _run_of(model) if model else None
     own = run if run and run.dataset == source.locator else None
     if split is None:
         split = HELD_OUT if own and source.test_split == own.train_split else source.test_split
@@ -49,10 +59,11 @@ def _run_of(model: ModelFiles) -> RunConfig | None:
     return run.read_config() if run.is_run() else None
 
 
-def _training_set_of(model: ModelFiles | None, run: RunConfig | None) -> str:
-    if run:
+def training_set_of(model: ModelFiles) -> str | None:
+    """What opens the dataset that `model` learnt from, where that is known."""
+    if model.is_checkpoint:
+        return "coco2017" if model.name in PUBLISHED else None
+    if run := _run_of(model):
         return run.dataset
-    training = read_info(model).training if model else None
-    if training and training.dataset in NAMED_SETS:
-        return training.dataset
-    raise UsageError("Give --dataset: the labels to score against.")
+    info = read_weights_info(model.weights) if model.weights else open_backend(model, "cpu", 1).info
+    return info.training.dataset if info.training and info.training.dataset in NAMED_SETS else None

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.catalog import CheckpointHints
+from frcnn_cli.models.config import ModelConfig, OutputConfig
+from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.presets import PRESETS
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig
@@ -18,7 +21,7 @@ from frcnn_cli.training.run_folder import RunConfig
 HELD_OUT_SHARE = 0.15
 MOST_HELD_OUT = 200
 CUDA_BATCH_SIZE = 16
-HEAVY_PRESET_RATE = 2e-4
+HEAVY_MODEL_RATE = 2e-4
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ class Request:
     preset: str | None = None
     backbone: str | None = None
     pretrained: bool = True
-    size: int | None = None
+    init: str | None = None
+    hints: CheckpointHints | None = None
+    size: tuple[int | None, int | None] = (None, None)
     epochs: int | None = None
     minutes: float | None = None
     batch_size: int | None = None
@@ -42,8 +47,11 @@ class TrainingData(NamedTuple):
     metric: str
 
 
-def plan_run(source: Source, request: Request, cuda: bool) -> tuple[RunConfig, TrainingData]:
-    model = _choose_model(request)
+def plan_run(
+    source: Source, request: Request, initial: ModelInfo | None, cuda: bool, processes: int
+) -> tuple[RunConfig, TrainingData]:
+    model = _as_our_own(initial.config) if initial else _from_preset(request)
+    model = replace(model, input=model.input.with_sides(*request.size))
     if source.train_split is None:
         raise FrcnnError(
             f"{source.locator} has no training split, only {', '.join(source.splits)}."
@@ -64,8 +72,9 @@ def plan_run(source: Source, request: Request, cuda: bool) -> tuple[RunConfig, T
         held_out=held_out,
         classes=labelled.classes,
         model=_fit_to_crowds(model, labelled),
-        recipe=_choose_recipe(request, cuda),
+        recipe=_choose_recipe(request, model, cuda, processes),
         pretrained=request.pretrained,
+        init=Path(request.init).name if request.init else None,
     )
     return config, divide(source, config, labelled)
 
@@ -80,7 +89,16 @@ def divide(source: Source, config: RunConfig, labelled: Dataset) -> TrainingData
     return TrainingData(train, validation, source.metric)
 
 
-def _choose_model(request: Request) -> ModelConfig:
+def _as_our_own(model: ModelConfig) -> ModelConfig:
+    """Training resizes with a filter, and AP needs faint detections, whatever the origin."""
+    return replace(
+        model,
+        input=replace(model.input, antialias=True, scale_first=False),
+        output=replace(model.output, score_floor=OutputConfig().score_floor),
+    )
+
+
+def _from_preset(request: Request) -> ModelConfig:
     model = PRESETS.get(request.preset or "compact")
     if model is None:
         raise UsageError(
@@ -92,13 +110,7 @@ def _choose_model(request: Request) -> ModelConfig:
         frozen_stride=model.backbone.frozen_stride if request.pretrained else 0,
         frozen_norms=request.pretrained,
     )
-    model = replace(model, backbone=backbone)
-    if request.size:
-        long_side = round(request.size * model.input.long_side / model.input.short_side)
-        model = replace(
-            model, input=replace(model.input, short_side=request.size, long_side=long_side)
-        )
-    return model
+    return replace(model, backbone=backbone)
 
 
 def _fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
@@ -118,10 +130,11 @@ def _fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
     )
 
 
-def _choose_recipe(request: Request, cuda: bool) -> Recipe:
+def _choose_recipe(request: Request, model: ModelConfig, cuda: bool, processes: int) -> Recipe:
     base = Recipe()
-    batch_size = request.batch_size or (CUDA_BATCH_SIZE if cuda else base.batch_size)
-    rate = base.learning_rate if request.preset in (None, "compact") else HEAVY_PRESET_RATE
+    cuda_batch = CUDA_BATCH_SIZE if model.is_light else base.batch_size
+    batch_size = request.batch_size or processes * (cuda_batch if cuda else base.batch_size)
+    rate = base.learning_rate if model.is_light else HEAVY_MODEL_RATE
     return Recipe(
         epochs=None if request.minutes else request.epochs or base.epochs,
         minutes=request.minutes,

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.files import RUNS, new_run_folder, replacing
+from frcnn_cli.files import RUNS, replacing
 from frcnn_cli.models.catalog import BEST_WEIGHTS
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.info import decode_versioned
@@ -26,6 +26,8 @@ class RunConfig:
     model: ModelConfig
     recipe: Recipe
     pretrained: bool = True
+    init: str | None = None
+    """The name of the detector whose weights the run starts from."""
     format_version: int = FORMAT_VERSION
 
 
@@ -47,6 +49,8 @@ class RunFolder:
         self.checkpoint_file = path / "checkpoint.pt"
         self.best_file = path / BEST_WEIGHTS
         self.last_file = path / "last.safetensors"
+        self.initial_file = path / ".initial.safetensors"
+        """Stands in for the checkpoint of a run with `--init`, until there is one."""
         self.lock_file = path / ".lock"
         self.result_file = path / "result.json"
         """Written last: its presence marks the run as finished."""
@@ -59,18 +63,17 @@ class RunFolder:
             raise UsageError(f"{path} is not an empty folder. Choose another --out.")
 
     @staticmethod
-    def create(path: Path | None, config: RunConfig) -> "RunFolder":
-        if path:
-            RunFolder.require_free(path)
-        run = RunFolder(path or new_run_folder("train"))
-        write_json(run.config_file, config)
-        return run
-
-    @staticmethod
     def newest_finished() -> "RunFolder | None":
         runs = [RunFolder(path.parent) for path in RUNS.glob(f"**/{BEST_WEIGHTS}")]
         finished = [run for run in runs if run.result_file.exists()]
         return max(finished, key=lambda run: run.result_file.stat().st_mtime_ns, default=None)
+
+    def discard(self, folder_too: bool) -> None:
+        """Undo the start of a run that took no step."""
+        for path in (self.config_file, self.initial_file, self.lock_file):
+            path.unlink(missing_ok=True)
+        if folder_too:
+            self.path.rmdir()
 
     def is_run(self) -> bool:
         return self.config_file.is_file() and b'"train_split"' in self.config_file.read_bytes()

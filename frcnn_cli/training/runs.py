@@ -1,66 +1,103 @@
 """Starting and resuming a run. Labels are checked before the wait for torch."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from frcnn_cli.console import counted, notice
 from frcnn_cli.data.sources import open_source
+from frcnn_cli.devices import resolve_device, torch_device
+from frcnn_cli.distributed import Team
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.inference.devices import dedicate_torch, resolve_device
-from frcnn_cli.machine import reuse_freed_memory
+from frcnn_cli.files import new_run_folder
+from frcnn_cli.models.catalog import locate
+from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.training.plan import Request, TrainingData, divide, plan_run
-from frcnn_cli.training.run_folder import RunConfig, RunFolder
+from frcnn_cli.training.run_folder import RunConfig, RunFolder, write_json
 
 
-def start_run(dataset: str, request: Request, out: Path | None, device: str) -> RunFolder:
-    started = time.monotonic()
-    device = resolve_device(device)
-    if out:
-        RunFolder.require_free(out)
-    config, data = plan_run(open_source(dataset), request, cuda=device != "cpu")
-    run = RunFolder.create(out, config)
+def start_run(
+    dataset: str, request: Request, out: Path | None, began: float, team: Team
+) -> RunFolder:
+    """`began` is when, by `time.time`, the user's minutes started to count."""
+    cuda = resolve_device(team.device) != "cpu"
+    run, config, data = team.lead(lambda: _create(dataset, request, out, cuda, team.size))
     try:
-        _train(run, config, data, device, started)
+        _train(run, config, data if team.leads else _load_data(config), began, team)
     except UsageError:
         # A wrong backbone name, say: the same --out must be free for the corrected call.
-        run.config_file.unlink()
-        run.lock_file.unlink(missing_ok=True)
-        if not out:
-            run.path.rmdir()
+        if team.leads:
+            run.discard(folder_too=out is None)
         raise
     return run
 
 
-def resume_run(path: Path, device: str) -> RunFolder:
-    started = time.monotonic()
-    device, run = resolve_device(device), RunFolder(path)
-    config = run.read_config()
-    if run.result_file.exists():
+def resume_run(path: Path, began: float, team: Team) -> RunFolder:
+    run = RunFolder(path)
+    config = team.lead(run.read_config)
+    if team.lead(run.result_file.exists):
         notice(f"{path} has finished already.")
-        return run
-    source = open_source(config.dataset)
-    _train(run, config, divide(source, config, source.load(config.train_split)), device, started)
+    else:
+        _train(run, config, _load_data(config), began, team)
     return run
 
 
-def _train(
-    run: RunFolder, config: RunConfig, data: TrainingData, device: str, started: float
-) -> None:
+def _create(
+    dataset: str, request: Request, out: Path | None, cuda: bool, processes: int
+) -> tuple[RunFolder, RunConfig, TrainingData]:
+    if out:
+        RunFolder.require_free(out)
+    source, initial, known = open_source(dataset), None, None
+    if request.init:
+        from frcnn_cli.models.model_file import load_any
+
+        initial, known = load_any(locate(request.init, request.hints))
+    config, data = plan_run(source, request, known, cuda, processes)
+    run = RunFolder(out or new_run_folder("train"))
+    if initial and known:
+        from frcnn_cli.models.model_file import save_model
+        from frcnn_cli.models.transfer import transfer
+
+        info = ModelInfo(config.model, config.classes)
+        save_model(transfer(initial, known.classes, info), info, run.initial_file)
+    write_json(run.config_file, config)
+    return run, config, data
+
+
+def _load_data(config: RunConfig) -> TrainingData:
+    source = open_source(config.dataset)
+    return divide(source, config, source.load(config.train_split))
+
+
+def _train(run: RunFolder, config: RunConfig, data: TrainingData, began: float, team: Team) -> None:
+    device = resolve_device(team.device)
+    if config.recipe.batch_size % team.size:
+        raise UsageError(f"A batch of {config.recipe.batch_size} cannot be shared by {team.size}.")
     notice(
         f"Run {run.path}: {config.model.backbone.name} on {device}, "
         f"{counted(len(config.classes), 'class')}, {counted(len(data.train), 'image')} to train "
         f"and {len(data.validation):,} to validate"
     )
+    started = time.monotonic() - (time.time() - began)
+    import torch
+
     from frcnn_cli.training.loop import Trainer
 
-    reuse_freed_memory()
+    torch.set_flush_denormal(True)  # Decayed weights would otherwise slow the CPU many times over.
+    with _alone_in(run) if team.leads else nullcontext():
+        Trainer(run, config, data, torch_device(device), team, started).train()
+
+
+@contextmanager
+def _alone_in(run: RunFolder) -> Iterator[None]:
     try:
         with FileLock(run.lock_file, blocking=False):
             for left_by_a_kill in run.path.glob(".*.partial"):
                 left_by_a_kill.unlink()
-            Trainer(run, config, data, dedicate_torch(device), started).train()
+            yield
     except Timeout:
         raise FrcnnError(f"Another process is training {run.path}.") from None
     except (KeyboardInterrupt, OSError):

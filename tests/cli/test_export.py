@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import numpy as np
@@ -26,7 +27,12 @@ def test_the_newest_run_exports_and_then_detects_and_evaluates(frcnn, trained, s
         assert str(folder).encode() not in graph.SerializeToString()
 
     images = np.stack([pixels_of(shapes / f"{n}.png", (150, 101)) for n in range(3)])
-    agreement = compare(*(Detector(m, device="cpu").backend.run(images) for m in (trained, path)))
+    agreement = compare(
+        *(
+            Detector(m, device="cpu", engine=e).backend.run(images)
+            for m, e in ((trained, "torch"), (path, "onnx"))
+        )
+    )
     assert agreement.total and agreement.share == 1
     options = ("--dataset", shapes, "--split", "all", "--device", "cpu", "--json")
     scores = [frcnn("eval", "--model", m, *options).records[0]["map"] for m in (trained, path)]
@@ -36,3 +42,13 @@ def test_the_newest_run_exports_and_then_detects_and_evaluates(frcnn, trained, s
 @pytest.mark.parametrize("options", ["", "--onnx --out best.safetensors", "--onnx --model nope"])
 def test_wrong_calls_exit_with_2(frcnn, options):
     assert frcnn("export", *options.split()).code == 2
+
+
+@pytest.mark.parametrize(("option", "kind"), [("--half", "FLOAT16"), ("--int8", "INT8")])
+def test_smaller_exports_report_their_cost(frcnn, trained, option, kind):
+    outcome = frcnn("export", "--onnx", "--model", trained, option, "--out", "small.onnx")
+    assert outcome.code == 0, outcome.err
+    before, after = map(float, re.findall(r"\d\.\d{4}", outcome.out))
+    assert before > 0.5 and after > before - 0.2
+    largest = max(onnx.load("small.onnx").graph.initializer, key=lambda each: np.prod(each.dims))
+    assert largest.data_type == getattr(onnx.TensorProto, kind)

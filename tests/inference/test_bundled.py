@@ -17,7 +17,7 @@ def graph():
 
 @pytest.fixture(scope="module")
 def network():
-    return Detector(locate(None).weights, device="cpu")
+    return Detector(locate(None).weights, device="cpu", engine="torch")
 
 
 @pytest.mark.parametrize("size", [(500, 375), (333, 500), (1280, 500)])

@@ -43,12 +43,11 @@ def resolve_device(asked: str) -> str:
     )
 
 
-def dedicate_torch(device: str) -> "torch.device":
-    """Set torch's process-wide options for a command that does nothing else."""
+def torch_device(device: str) -> "torch.device":
+    """Also holds torch to the cores that we may use; it does not see a container's quota."""
     import torch
 
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
-    torch.set_flush_denormal(True)  # Decayed weights would otherwise slow the CPU many times over.
     return torch.device(device)
 
 

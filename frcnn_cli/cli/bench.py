@@ -1,0 +1,60 @@
+"""`frcnn bench`."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from frcnn_cli.cli import options
+from frcnn_cli.console import notice
+from frcnn_cli.errors import FrcnnError
+
+if TYPE_CHECKING:
+    from frcnn_cli.inference.timing import Timing
+
+
+def bench(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE]...", help="Photos.", show_default="a 640x480 stand-in"),
+    ] = None,
+    model: options.Model = None,
+    runs: Annotated[int, typer.Option(min=1, help="Timed runs; medians are shown.")] = 10,
+    as_json: options.Json = False,
+    device: options.Device = "auto",
+    engine: options.Engine = "auto",
+    class_names: options.ClassNames = None,
+    size: options.Size = None,
+    norm_eps: options.NormEps = None,
+) -> None:
+    """Time a model on this machine, stage by stage.
+
+    Example: frcnn bench photos/ --model coco-resnet50
+    """
+    from frcnn_cli.data.inputs import find_images
+    from frcnn_cli.data.synthetic import save_stand_in
+    from frcnn_cli.inference.timing import time_model
+    from frcnn_cli.models.catalog import locate
+
+    files = locate(model, options.checkpoint_hints(class_names, size, norm_eps))
+    notice(f"Model: {files.name}")
+    images, complaints = find_images(sources or [], lambda _: False)
+    if complaints:
+        raise FrcnnError(complaints[0])
+    with tempfile.TemporaryDirectory() as folder:
+        images = images or [save_stand_in(Path(folder))]
+        for timing in time_model(files, device, engine, images, runs):
+            if as_json:
+                print(json.dumps({"model": files.name, **timing._asdict()}))
+            else:
+                _show(timing)
+
+
+def _show(timing: "Timing") -> None:
+    from frcnn_cli.output.tables import print_table
+
+    print(f"\n{timing.engine}: {1000 / timing.detect_ms:.1f} images/s, one at a time")
+    rows = timing.stages_ms | {"total": timing.detect_ms, "then: draw and encode": timing.draw_ms}
+    print_table(("stage", "ms"), [(stage, f"{ms:.1f}") for stage, ms in rows.items()])

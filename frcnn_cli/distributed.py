@@ -1,0 +1,125 @@
+"""Several processes on one job: started here for `--devices N`, or by `torchrun`."""
+
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from frcnn_cli.devices import resolve_device
+from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.files import replacing
+from frcnn_cli.machine import reuse_freed_memory, usable_cores
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    """This process's place. Alone, it needs no torch and every exchange returns at once."""
+
+    device: str
+    rank: int = 0
+    size: int = 1
+    group: Any = None
+    """A gloo group: small exchanges on it never wait for a GPU."""
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, value: T) -> list[T]:
+        """Every member's value, by rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            import torch.distributed
+
+            torch.distributed.all_gather_object(values, value, self.group)
+        return values
+
+    def lead(self, work: Callable[[], T]) -> T:
+        """Run `work` on the leader alone. Everyone gets its result, or its error."""
+        outcome: Any = None
+        if self.leads:
+            try:
+                outcome = work()
+            except (FrcnnError, OSError) as error:
+                outcome = error
+        outcome = self.gather(outcome)[0]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+def run_as_team(job: Callable[[Team], T], device: str, processes: int) -> T | None:
+    """Run `job` in each process, and give the leader's result. `torchrun`'s others get None."""
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "LOCAL_RANK" in os.environ:
+        with _joined(_kind(resolve_device(device)), "env://") as team:
+            result = job(team)
+        return result if team.leads else None
+    if processes == 1:
+        return job(Team(device))
+    if ":" in device:
+        raise UsageError("With --devices, choose GPUs by CUDA_VISIBLE_DEVICES, not by cuda:N.")
+    kind = _kind(resolve_device(device))
+    if kind == "cuda":
+        resolve_device(f"cuda:{processes - 1}")
+
+    from torch import multiprocessing
+
+    with tempfile.TemporaryDirectory() as folder:
+        failure = None
+        try:
+            multiprocessing.spawn(_member, (job, kind, processes, Path(folder)), processes)
+        except (
+            multiprocessing.ProcessExitedException,
+            multiprocessing.ProcessRaisedException,
+        ) as e:
+            failure = e
+        outcomes = [pickle.loads(path.read_bytes()) for path in Path(folder).glob("*.outcome")]
+    for outcome in (*outcomes, failure):
+        if isinstance(outcome, Exception):
+            raise outcome
+    return outcomes[0]
+
+
+def _kind(device: str) -> str:
+    return device.partition(":")[0]
+
+
+def _member(rank: int, job: Callable[[Team], Any], kind: str, size: int, folder: Path) -> None:
+    reuse_freed_memory()
+    threads = max(1, usable_cores() // size)
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "OMP_NUM_THREADS": threads}
+    os.environ.update({name: str(value) for name, value in place.items()})
+    if sys.platform == "linux":  # One machine's processes need no port open to the network.
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    with _joined(kind, (folder / "meeting").as_uri()) as team:
+        try:
+            outcome = job(team)
+        except (FrcnnError, OSError) as error:
+            outcome = error
+        if team.leads or isinstance(outcome, Exception):
+            with replacing(folder / f"{rank}.outcome", durable=False) as scratch:
+                scratch.write_bytes(pickle.dumps(outcome))
+        if isinstance(outcome, Exception):
+            os._exit(1)  # At once: the others may be waiting in an exchange.
+
+
+@contextmanager
+def _joined(kind: str, meeting: str) -> Iterator[Team]:
+    import torch
+
+    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    device = f"cuda:{os.environ['LOCAL_RANK']}" if kind == "cuda" else "cpu"
+    if kind == "cuda":
+        torch.cuda.set_device(device)
+    backend = "nccl" if kind == "cuda" else "gloo"
+    torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=size)
+    yield Team(device, rank, size, torch.distributed.new_group(backend="gloo"))
+    torch.distributed.destroy_process_group()

@@ -1,0 +1,128 @@
+"""Faster stand-ins for a model's layers on the CPU."""
+
+from functools import partial, reduce
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from frcnn_cli.inference.fusing import layers_in
+from frcnn_cli.models.faster_rcnn import FasterRCNN
+
+LEAST_WINOGRAD_CHANNELS = 64
+"""With fewer, the transforms cost more than the multiplications that they save."""
+INPUTS_PER_SLICE = 1792
+"""About the deepest 1x1 convolution whose weights oneDNN still keeps in cache."""
+
+_ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.Hardswish: "hardswish"}
+_POINTWISE = ((0, 0), (1, 1), (1, 1))
+_onednn: Any = torch.ops.mkldnn
+
+
+class PackedConv(nn.Module):
+    """A convolution and its activation as one oneDNN call, with the weights laid out once."""
+
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        groups: int = 1,
+        padding_stride_dilation: tuple[Any, ...] = _POINTWISE,
+        activation: str = "none",
+    ) -> None:
+        super().__init__()
+        geometry = (*padding_stride_dilation, groups)
+        typical_input = [1, groups * weight.shape[1], 32, 32]
+        weight = weight.contiguous(memory_format=torch.channels_last)
+        packed = _onednn._reorder_convolution_weight(weight, *geometry, typical_input)
+        self.arguments: tuple[Any, ...] = (packed, bias, *geometry, activation, [], "")
+        # On one cell, as in squeeze-and-excite, oneDNN would lay the weights out anew each call.
+        plain = groups == 1 and weight.shape[2:] == (1, 1) and geometry[0] == (0, 0)
+        self.on_one_cell = (weight.flatten(1), bias) if plain and activation == "none" else None
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.on_one_cell and features.shape[2:] == (1, 1):
+            return F.linear(features.flatten(1), *self.on_one_cell)[..., None, None]
+        return _onednn._convolution_pointwise.default(features, *self.arguments)
+
+
+class SlicedLinear(nn.Module):
+    """A deep linear layer as a sum of 1x1 convolutions, whose kernels beat the BLAS."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.slices = nn.ModuleList(
+            PackedConv(part[..., None, None], None if number else linear.bias)
+            for number, part in enumerate(linear.weight.split(INPUTS_PER_SLICE, dim=1))
+        )
+
+    def forward(self, rows: Tensor) -> Tensor:
+        parts = zip(self.slices, rows.split(INPUTS_PER_SLICE, dim=1), strict=True)
+        sums = (conv(part.contiguous()[None, None].permute(0, 3, 1, 2)) for conv, part in parts)
+        return reduce(Tensor.add_, sums)[0, :, 0].T
+
+
+class WinogradConv(nn.Module):
+    def __init__(self, conv: nn.Conv2d, activation: str) -> None:
+        from frcnn_cli.ops import winograd  # Only now is numba worth its import.
+
+        super().__init__()
+        filters, groups = winograd.transform_filters(conv.weight), winograd.PATCH**2
+        multiply: Any = partial(F.conv2d, weight=filters, groups=groups)
+        if torch.backends.mkldnn.is_available():
+            multiply = PackedConv(filters, groups=groups)
+        bias = torch.zeros(conv.out_channels) if conv.bias is None else conv.bias.detach()
+        self.convolve = partial(
+            winograd.winograd_conv, multiply=multiply, bias=bias, relu=activation == "relu"
+        )
+
+    @staticmethod
+    def suits(conv: nn.Conv2d, activation: str) -> bool:
+        shape = (conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups)
+        return (
+            shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
+            and min(conv.in_channels, conv.out_channels) >= LEAST_WINOGRAD_CHANNELS
+            and activation in ("none", "relu")
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.convolve(features)
+
+
+def speed_up(model: FasterRCNN) -> FasterRCNN:
+    """Swap the layers of a model whose norms are fused, in place."""
+    has_onednn = torch.backends.mkldnn.is_available()
+    for parent, name, layer in layers_in(model):
+        if type(layer) is nn.Linear and parent is model.head.hidden.layers and has_onednn:
+            setattr(parent, name, SlicedLinear(layer))
+        if type(layer) is not nn.Conv2d or layer.padding_mode != "zeros":
+            continue
+        activation, follower = _activation_after(layer, parent)
+        if WinogradConv.suits(layer, activation):
+            setattr(parent, name, WinogradConv(layer, activation))
+        elif has_onednn and not isinstance(layer.padding, str):
+            spacing = (layer.padding, layer.stride, layer.dilation)
+            setattr(
+                parent,
+                name,
+                PackedConv(layer.weight, layer.bias, layer.groups, spacing, activation),
+            )
+        else:
+            continue
+        if follower:
+            setattr(parent, follower, nn.Identity())
+    return model
+
+
+def _activation_after(layer: nn.Module, parent: nn.Module) -> tuple[str, str | None]:
+    """The activation that alone reads `layer`, and its name in `parent`."""
+    if type(parent).forward is nn.Sequential.forward:
+        children = list(parent.named_children())
+        later = children[[child for _, child in children].index(layer) + 1 :]
+        for name, child in later:
+            if type(child) in _ACTIVATIONS:
+                return _ACTIVATIONS[type(child)], name
+            if not isinstance(child, nn.Identity):
+                break
+    return "none", None

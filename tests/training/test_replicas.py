@@ -1,0 +1,62 @@
+import json
+import socket
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+import torch
+
+from frcnn_cli.data.sources import open_source
+from frcnn_cli.distributed import run_as_team
+from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.training.batches import Batches
+from frcnn_cli.training.recipe import Recipe
+from frcnn_cli.training.replicas import Objective, replicate
+from tests.helpers import TINY, TINY_TRAINING
+
+
+def gradients(folder, team):
+    torch.manual_seed(0)
+    model = FasterRCNN(TINY, 2).train()
+    objective = replicate(model) if team.size > 1 else Objective(model)
+    dataset = open_source(str(folder)).load("all")
+    pixels, sizes, targets = Batches(dataset, TINY.input, Recipe(), team.rank, team.size)[0]
+    images = model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
+    sum(objective(images, sizes, targets).values()).backward()
+    found = {name: each.grad for name, each in model.named_parameters() if each.requires_grad}
+    return found | {name: each for name, each in model.named_buffers() if "running" in name}
+
+
+def test_two_processes_give_one_process_s_gradients(shapes):
+    one, two = (run_as_team(partial(gradients, shapes), "cpu", count) for count in (1, 2))
+    torch.testing.assert_close(two, one, atol=2e-4, rtol=1e-3)
+
+
+def test_two_processes_give_one_process_s_ap(frcnn, trained):
+    options = ("--model", trained, "--split", "all", "--limit", 15, "--metric", "coco-ap", "--json")
+    one, two = (
+        frcnn("eval", *options, "--device", "cpu", "--devices", n).records[0] for n in (1, 2)
+    )
+    assert one["map"] > 0.1 and two["stats"] == pytest.approx(one["stats"], abs=1e-6)
+
+
+def test_training_under_torchrun(shapes, tmp_path, monkeypatch):
+    if sys.platform == "linux":
+        monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    train = ["-m", "frcnn_cli", "train", "--dataset", shapes, "--epochs", 2, *TINY_TRAINING]
+    command = [sys.executable, *launch, f"--master-port={port}", *map(str, train)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Trained 2 epochs") == done.stderr.count("Run runs/") == 1
+    assert (
+        json.loads((tmp_path / "runs/train-1/config.json").read_text())["recipe"]["batch_size"] == 8
+    )
+
+
+def test_a_member_s_error_comes_back_plain(frcnn, shapes):
+    outcome = frcnn("train", "--dataset", shapes, "--devices", 2, "--batch", 3, *TINY_TRAINING)
+    assert outcome.code == 2 and "cannot be shared by 2" in outcome.err
