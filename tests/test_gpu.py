@@ -9,7 +9,7 @@ from frcnn_cli.inference.agreement import compare
 from frcnn_cli.inference.cuda_graphs import CAPTURE_AFTER
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.ops.matching import Targets
-from frcnn_cli.ops.nms import without_host_waits
+from frcnn_cli.ops.nms import nms_kernel
 from tests.helpers import (
     ASTRONAUT,
     CAT,
@@ -37,7 +37,7 @@ def test_neither_predict_nor_losses_waits_for_the_device():
     try:
         for mode in ("default", "error"):  # The first pass compiles.
             torch.cuda.set_sync_debug_mode(mode)
-            with without_host_waits():
+            with nms_kernel("triton"):
                 found = model.eval().predict(*inputs)
                 losses = model.train().losses(*inputs, targets)
     finally:

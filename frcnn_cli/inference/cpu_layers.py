@@ -32,19 +32,24 @@ class PackedConv(nn.Module):
         activation: str = "none",
     ) -> None:
         super().__init__()
-        geometry = (*padding_stride_dilation, groups)
-        typical_input = [1, groups * weight.shape[1], 32, 32]
-        weight = weight.contiguous(memory_format=torch.channels_last)
-        packed = _onednn._reorder_convolution_weight(weight, *geometry, typical_input)
-        self.arguments: tuple[Any, ...] = (packed, bias, *geometry, activation, [], "")
-        # On one cell, as in squeeze-and-excite, oneDNN would lay the weights out anew each call.
-        plain = groups == 1 and weight.shape[2:] == (1, 1) and geometry[0] == (0, 0)
-        self.on_one_cell = (weight.flatten(1), bias) if plain and activation == "none" else None
+        self.weight, self.bias = weight.contiguous(memory_format=torch.channels_last), bias
+        self.geometry, self.activation = (*padding_stride_dilation, groups), activation
+        self._by_shape: dict[torch.Size, Tensor] = {}
+        self._by_layout: dict[bytes, Tensor] = {}
+
+    def _packed_for(self, shape: torch.Size) -> Tensor:
+        """The best layout depends on the input's shape, but many shapes share one."""
+        if shape not in self._by_shape:
+            packed = _onednn._reorder_convolution_weight(self.weight, *self.geometry, shape)
+            layout = _onednn._get_mkldnn_serialized_md(packed).numpy().tobytes()
+            self._by_shape[shape] = self._by_layout.setdefault(layout, packed)
+        return self._by_shape[shape]
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.on_one_cell and features.shape[2:] == (1, 1):
-            return F.linear(features.flatten(1), *self.on_one_cell)[..., None, None]
-        return _onednn._convolution_pointwise.default(features, *self.arguments)
+        weight = self._packed_for(features.shape)
+        return _onednn._convolution_pointwise.default(
+            features, weight, self.bias, *self.geometry, self.activation, [], ""
+        )
 
 
 class SlicedLinear(nn.Module):

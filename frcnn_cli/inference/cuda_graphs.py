@@ -8,7 +8,7 @@ from torch import Tensor
 
 from frcnn_cli.models.box_head import Prediction
 from frcnn_cli.models.faster_rcnn import FasterRCNN
-from frcnn_cli.ops.nms import without_host_waits
+from frcnn_cli.ops.nms import nms_kernel
 
 CAPTURE_AFTER = 3
 """Eager runs of a shape before it is thought common enough to repay a capture."""
@@ -46,7 +46,7 @@ class GraphedPredict:
 
     def _capture(self, batch: Tensor, sizes: Tensor) -> _Captured:
         graph = torch.cuda.CUDAGraph()
-        with without_host_waits():
+        with nms_kernel("triton"):
             self.model.predict(batch, sizes)  # Compiles the NMS kernel, which a capture cannot.
             # Other threads go on uploading images meanwhile.
             with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):

@@ -18,6 +18,7 @@ from frcnn_cli.models.box_head import Prediction
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.preprocess import size_rows
+from frcnn_cli.ops.nms import Kernel, nms_kernel
 
 CUDA_BATCH = 16
 CUDA_MEMORY_PER_IMAGE = 1 << 30
@@ -48,6 +49,7 @@ class TorchBackend(Backend):
         self.model = fuse_norms(copy.deepcopy(model).cpu())
         self.description = f"PyTorch on {device}"
         self._predict: Callable[[Tensor, Tensor], Prediction] = self.model.predict
+        self._nms: Kernel = "torchvision"
         if device.type == "cuda":
             halve(self.model).to(device)
             room = torch.cuda.mem_get_info(device)[0] // CUDA_MEMORY_PER_IMAGE
@@ -58,6 +60,7 @@ class TorchBackend(Backend):
             self.model.skips_empty_slots = True
             if long_job:
                 speed_up(self.model)
+                self._nms = "numba"
         # While one batch computes, the threads of the next ones decode, upload and draw.
         self.workers = 3 * batch_size if batch_size else 1
         self._batcher = Batcher(self._serve, batch_size or 1)
@@ -79,7 +82,8 @@ class TorchBackend(Backend):
             torch.cat(parts) if len(parts) > 1 else parts[0]
             for parts in zip(*requests, strict=True)
         )
-        found = self._predict(batch, sizes).rescaled(sizes, given)
+        with nms_kernel(self._nms):
+            found = self._predict(batch, sizes).rescaled(sizes, given)
         columns = [np.split(tensor.cpu().numpy(), len(requests)) for tensor in found]
         return list(zip(*columns, strict=True))
 

@@ -11,6 +11,8 @@ from frcnn_cli.models.pyramid import FeaturePyramid
 from frcnn_cli.models.rpn import Proposals, RegionProposalNetwork, ScoredLevel
 from frcnn_cli.ops.matching import Targets
 
+SLOT_STEP = 24
+
 
 class FasterRCNN(nn.Module):
     """`batch` is normalised and padded `[N, 3, H, W]`; `sizes` is each image's extent in it."""
@@ -52,7 +54,8 @@ class FasterRCNN(nn.Module):
         maps, levels = self._scan(batch)
         proposals = self.rpn.propose(levels, sizes)
         if self.skips_empty_slots:
-            used = max(1, int(proposals.valid.sum(dim=1).max()))
+            # In steps, since each new shape costs the kernels some setting up.
+            used = (int(proposals.valid.sum(dim=1).max()) // SLOT_STEP + 1) * SLOT_STEP
             proposals = Proposals(proposals.boxes[:, :used], proposals.valid[:, :used])
         least = self.config.output.score_floor if floor is None else floor
         return self.head.predict(maps, proposals, sizes, least)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
+from typing import Literal
 
 import torch
 import torchvision
@@ -10,17 +12,18 @@ from torch import Tensor
 
 from frcnn_cli.ops.select import ABSENT, take, top_k
 
-_WITHOUT_HOST_WAITS = ContextVar("without_host_waits", default=False)
+Kernel = Literal["torchvision", "numba", "triton"]
+_KERNEL: ContextVar[Kernel] = ContextVar("nms_kernel", default="torchvision")
 
 
 @contextmanager
-def without_host_waits() -> Iterator[None]:
-    """Use the Triton kernel within this block. torchvision's makes the host wait for the GPU."""
-    token = _WITHOUT_HOST_WAITS.set(True)
+def nms_kernel(name: Kernel) -> Iterator[None]:
+    """Choose the kernel for this block. Ours need compiling, and so suit long jobs only."""
+    token = _KERNEL.set(name)
     try:
         yield
     finally:
-        _WITHOUT_HOST_WAITS.reset(token)
+        _KERNEL.reset(token)
 
 
 @torch.library.custom_op("frcnn::nms_keep", mutates_args=())
@@ -30,10 +33,10 @@ def nms_keep(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Ten
     A box falls to a better one that it overlaps by more than `threshold`. Slots scored
     `ABSENT` take no part. A kernel may stop after a row's best `limit` survivors.
     """
-    if _WITHOUT_HOST_WAITS.get():
-        from frcnn_cli.ops.nms_triton import nms_keep_on_device
-
-        return nms_keep_on_device(boxes, scores, threshold, limit)
+    if (kernel := _KERNEL.get()) != "torchvision":
+        return import_module(f"frcnn_cli.ops.nms_{kernel}").nms_keep(
+            boxes, scores, threshold, limit
+        )
     rows, slots = (scores > ABSENT).nonzero().unbind(dim=1)
     # Doubles, because torchvision keeps rows apart by shifting their boxes far away.
     survivors = torchvision.ops.batched_nms(

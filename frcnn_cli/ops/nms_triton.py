@@ -38,7 +38,7 @@ def _suppress(  # type: ignore[no-untyped-def]
         kept += 1
 
 
-def nms_keep_on_device(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Tensor:
+def nms_keep(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Tensor:
     ranked, order = scores.sort(dim=1, descending=True, stable=True)
     rows, count = scores.shape
     keep = torch.zeros(rows, count, dtype=torch.int32, device=scores.device)

@@ -24,6 +24,10 @@ def weighted_gather(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
         return (weights.to(table.dtype).unsqueeze(1) @ F.embedding(index, table)).squeeze(1)
     if table.requires_grad:
         table = table.float()  # A cell sums the gradients of many bins.
+        if table.is_cpu and not weights.requires_grad:
+            from frcnn_cli.ops.gather_numba import WeightedGather
+
+            return WeightedGather.apply(table, index, weights)
     return F.embedding_bag(index, table, per_sample_weights=weights.to(table.dtype), mode="sum")
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from frcnn_cli.models.backbone import PretrainedPart
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.ops.matching import Targets
+from frcnn_cli.ops.nms import nms_kernel
 from frcnn_cli.training.batches import Batch
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.replicas import Objective, replicate
@@ -65,7 +66,10 @@ class Learner:
             for tensor in (batch.pixels, batch.sizes, *batch.targets)
         )
         images = self.model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
-        with torch.autocast(self.device.type, self.dtype, enabled=self.mixed):
+        with (
+            torch.autocast(self.device.type, self.dtype, enabled=self.mixed),
+            nms_kernel("torchvision" if self.mixed else "numba"),
+        ):
             losses = self.objective(images, sizes, Targets(*targets))
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         self.scaler.unscale_(self.optimizer)

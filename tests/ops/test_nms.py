@@ -2,17 +2,19 @@ import pytest
 import torch
 import torchvision
 
-from frcnn_cli.ops.nms import grouped_nms
+from frcnn_cli.ops.nms import grouped_nms, nms_kernel
 from frcnn_cli.ops.select import ABSENT
 from tests.helpers import random_boxes
 
 
 @pytest.mark.parametrize("count", [5, 500])
-def test_grouped_nms_matches_torchvision(count):
+@pytest.mark.parametrize("kernel", ["torchvision", "numba"])
+def test_grouped_nms_matches_torchvision(count, kernel):
     boxes, scores = random_boxes(3, 4, 40), torch.rand(3, 4, 40)
     scores[scores < 0.2] = ABSENT
     scores[1] = ABSENT
-    found_boxes, found_scores, found_groups = grouped_nms(boxes, scores, 0.3, count)
+    with nms_kernel(kernel):
+        found_boxes, found_scores, found_groups = grouped_nms(boxes, scores, 0.3, count)
     for image in range(3):
         groups, slots = (scores[image] > ABSENT).nonzero().unbind(1)
         candidates = boxes[image, groups, slots]

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from frcnn_cli.ops.nms import grouped_nms, without_host_waits
+from frcnn_cli.ops.nms import grouped_nms, nms_kernel
 from frcnn_cli.ops.select import ABSENT
 from tests.helpers import ROOT, random_boxes
 
@@ -17,7 +17,7 @@ def check_kernel(device):
         boxes, scores = random_boxes(2, 3, slots).to(device), torch.rand(2, 3, slots).to(device)
         scores[scores < 0.2] = scores[1, 1] = ABSENT
         wanted = grouped_nms(boxes, scores, 0.3, count)
-        with without_host_waits():
+        with nms_kernel("triton"):
             torch.testing.assert_close(grouped_nms(boxes, scores, 0.3, count), wanted)
     assert "frcnn_cli.ops.nms_triton" in sys.modules
 

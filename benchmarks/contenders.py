@@ -1,0 +1,150 @@
+"""Us and torchvision, each set up at its best for one piece of work.
+
+Every function takes a `Case` and returns a step: a call that handles one batch, numbered by its
+argument, and gives back its detections, if it has any.
+"""
+
+import io
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torchvision.ops import FrozenBatchNorm2d
+
+from benchmarks import seeded
+from frcnn_cli import CheckpointHints, Detector
+from frcnn_cli.inference.onnx_backend import open_session
+from frcnn_cli.models.torchvision_import import load_checkpoint
+from frcnn_cli.ops.matching import Targets
+from frcnn_cli.training.batches import Batch
+from frcnn_cli.training.learner import Learner
+from frcnn_cli.training.recipe import Recipe
+
+OBJECTS_PER_IMAGE = 5
+
+
+class Case(NamedTuple):
+    model: str
+    checkpoint: Path
+    photos: list[Path]
+    device: str
+    batch: int = 1
+    size: tuple[int, int] | None = None
+    """Photos are stretched to this first, where a batch or a stated shape needs it."""
+
+    @property
+    def hints(self):
+        return CheckpointHints(short_side=320 if "320" in self.model else 800)
+
+    def batches(self):
+        images = [Image.open(path).convert("RGB") for path in self.photos]
+        arrays = [np.array(image.resize(self.size or image.size)) for image in images]
+        count = len(arrays)
+        return [
+            np.stack([arrays[(i + j) % count] for j in range(self.batch)]) for i in range(count)
+        ]
+
+    def torchvision_model(self, channels_last):
+        model = seeded.build(self.model)
+        model.load_state_dict(torch.load(self.checkpoint))
+        layout = torch.channels_last if channels_last else torch.contiguous_format
+        return model.to(self.device, memory_format=layout)
+
+    def as_floats(self, batch):
+        return list(torch.from_numpy(batch).to(self.device).permute(0, 3, 1, 2) / 255)
+
+    def boxes(self):
+        generator = torch.Generator().manual_seed(0)
+        corner, sides = torch.rand(2, self.batch, OBJECTS_PER_IMAGE, 2, generator=generator)
+        half = torch.tensor(self.size) / 2
+        return torch.cat([corner * half, (corner + 0.1 + 0.9 * sides) * half], dim=2)
+
+
+def frcnn(case, engine="auto"):
+    detector = Detector(case.checkpoint, device=case.device, engine=engine, hints=case.hints)
+    batches = case.batches()
+    return lambda number: detector.backend.run(batches[number])
+
+
+def torchvision(case, channels_last=False):
+    model, batches = case.torchvision_model(channels_last), case.batches()
+
+    @torch.inference_mode()
+    def step(number):
+        with torch.autocast("cuda", torch.half, enabled=case.device == "cuda"):
+            return seeded.as_outputs(model(case.as_floats(batches[number])))
+
+    return step
+
+
+def torchvision_onnx(case):
+    model, batches, graph = case.torchvision_model(False), case.batches(), io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            model,
+            (case.as_floats(batches[0]),),
+            graph,
+            dynamo=False,
+            opset_version=17,
+            input_names=["image"],
+            dynamic_axes={"image": [1, 2]},
+        )
+    session = open_session(graph.getvalue())
+
+    def step(number):
+        image = batches[number][0].transpose(2, 0, 1) / np.float32(255)
+        boxes, labels, scores = session.run(None, {"image": image})
+        return [boxes], [scores], [labels - 1], [len(scores)]
+
+    return step
+
+
+def frcnn_training(case):
+    model, _ = load_checkpoint(case.checkpoint, case.hints)
+    learner = Learner(model, Recipe(learning_rate=1e-6), torch.device(case.device))
+    slots = torch.ones(case.batch, OBJECTS_PER_IMAGE, dtype=torch.bool)
+    targets = Targets(case.boxes(), slots.long(), slots, ~slots, torch.arange(case.batch))
+    sizes = torch.tensor([case.size] * case.batch).float()
+    padding = (0, 0, 0, -case.size[0] % 32, 0, -case.size[1] % 32)
+    batches = [torch.nn.functional.pad(torch.from_numpy(each), padding) for each in case.batches()]
+
+    def step(number):
+        learner.step(Batch(batches[number], sizes, targets), number, 0.5)
+
+    return step
+
+
+def torchvision_training(case, channels_last=False):
+    """Set up as torchvision does for fine-tuning: frozen norms, three stages trained."""
+    model, batches = case.torchvision_model(channels_last).train(), case.batches()
+    _freeze_norms(model.backbone.body)
+    first_trained = "layer2" if "resnet" in case.model else "7"
+    for name, stage in model.backbone.body.named_children():
+        if name == first_trained:
+            break
+        stage.requires_grad_(False)
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.SGD(weights, 1e-6, momentum=0.9, fused=True)
+    labels = torch.ones(OBJECTS_PER_IMAGE, dtype=torch.long, device=case.device)
+    targets = [{"boxes": boxes, "labels": labels} for boxes in case.boxes().to(case.device)]
+
+    def step(number):
+        with torch.autocast("cuda", torch.bfloat16, enabled=case.device == "cuda"):
+            losses = model(case.as_floats(batches[number]), targets)
+        sum(losses.values()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def _freeze_norms(module):
+    for name, layer in module.named_children():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            frozen = FrozenBatchNorm2d(layer.num_features, layer.eps).to(layer.weight.device)
+            frozen.load_state_dict(layer.state_dict())
+            setattr(module, name, frozen)
+        _freeze_norms(layer)
