@@ -15,8 +15,10 @@ from PIL import Image
 from torchvision.ops import FrozenBatchNorm2d
 
 from benchmarks import seeded
-from frcnn_cli import CheckpointHints, Detector
+from frcnn_cli import CheckpointHints
+from frcnn_cli.inference.engines import open_backend
 from frcnn_cli.inference.onnx_backend import open_session
+from frcnn_cli.models.catalog import locate
 from frcnn_cli.models.torchvision_import import load_checkpoint
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.training.batches import Batch
@@ -64,9 +66,11 @@ class Case(NamedTuple):
 
 
 def frcnn(case, engine="auto"):
-    detector = Detector(case.checkpoint, device=case.device, engine=engine, hints=case.hints)
+    """The engine that a long job gets, or any job once its graph is cached."""
+    files = locate(case.checkpoint, case.hints)
+    backend = open_backend(files, case.device, None, engine, patient=True)
     batches = case.batches()
-    return lambda number: detector.backend.run(batches[number])
+    return lambda number: backend.run(batches[number])
 
 
 def torchvision(case, channels_last=False):

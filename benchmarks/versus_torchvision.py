@@ -5,6 +5,7 @@ Usage: python -m benchmarks.versus_torchvision [PHOTO...] [--device cuda] [--onl
 
 import argparse
 import multiprocessing
+import os
 import resource
 import tempfile
 import time
@@ -29,6 +30,7 @@ CPU_INFERENCE = {
     **PEERS,
     "torchvision's ONNX": contenders.torchvision_onnx,
 }
+BEFORE_EXPORT = {"frcnn, no graph cached": partial(contenders.frcnn, engine="torch")}
 GPU_INFERENCE = {
     "frcnn": contenders.frcnn,
     "frcnn, CUDA graphs": partial(contenders.frcnn, engine="cuda-graphs"),
@@ -44,7 +46,7 @@ ROWS = {
     "cpu": [
         ("inference", "coco-resnet50", CPU_INFERENCE, 1, None),
         ("inference", "coco-mobilenet", CPU_INFERENCE, 1, None),
-        ("inference", "coco-mobilenet-320", CPU_INFERENCE, 1, None),
+        ("inference", "coco-mobilenet-320", CPU_INFERENCE | BEFORE_EXPORT, 1, None),
         ("training", "coco-mobilenet-320", TRAINING, 2, (426, 320)),
     ],
     "cuda": [
@@ -122,6 +124,7 @@ def main():
     multiprocessing.set_forkserver_preload(["benchmarks.contenders"])
     print(f"torch {torch.__version__}, {usable_cores()} cores, {options.device}")
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = folder
         for work, model, entrants, batch, size in ROWS[options.device]:
             if options.only not in (title := f"{model} {work}, batch {batch}"):
                 continue

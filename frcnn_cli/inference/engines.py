@@ -1,17 +1,21 @@
 """Choosing the back end that finishes a job soonest."""
 
-import shutil
+import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from frcnn_cli.console import notice
 from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.files import replacing
 from frcnn_cli.inference.backend import Backend
-from frcnn_cli.inference.graph_cache import cached_graph_path, drop_oldest_graphs
+from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
+from frcnn_cli.inference.onnx_backend import OnnxBackend
 from frcnn_cli.models.catalog import ModelFiles
-from frcnn_cli.models.info import read_weights_info
+from frcnn_cli.models.info import ModelInfo
+
+if TYPE_CHECKING:
+    from frcnn_cli.models.faster_rcnn import FasterRCNN
 
 ENGINES = ("auto", "torch", "onnx", "cuda-graphs")
 
@@ -22,13 +26,21 @@ IMAGES_FOR_EXPORT = 500
 
 
 def open_backend(
-    files: ModelFiles, device: str, images: int | None, engine: str = "auto"
+    files: ModelFiles,
+    device: str,
+    images: int | None,
+    engine: str = "auto",
+    patient: bool = False,
 ) -> Backend:
-    """`images` is how many the job holds, or None if they will come one by one without end."""
+    """`images` is how many the job holds, or None if they will come one by one without end.
+
+    A `patient` caller waits for an export even where the job is too short to repay it.
+    """
     if engine not in ENGINES:
         raise UsageError(f"--engine takes {', '.join(ENGINES)}, not '{engine}'.")
-    if engine in ("auto", "onnx") and (backend := _onnx_backend(files, device, images, engine)):
-        return backend
+    only_onnx = engine == "onnx" or not files.weights
+    if engine in ("auto", "onnx") and (ready := _ready_graph(files, device, images, only_onnx)):
+        return ready
     chosen = resolve_device(device)
     if engine == "cuda-graphs" and chosen == "cpu":
         raise FrcnnError("--engine cuda-graphs needs a CUDA device.")
@@ -36,63 +48,52 @@ def open_backend(
     from frcnn_cli.inference.torch_backend import TorchBackend
     from frcnn_cli.models.model_file import load_any
 
+    model, info = load_any(files)
+    if only_onnx:
+        return _open_graph(_export(files, model, info), device, images)
+    repaid = patient or (images or 0) >= IMAGES_FOR_EXPORT
+    if engine == "auto" and chosen == "cpu" and repaid and favours_onnx(info.config):
+        try:
+            return _open_graph(_export(files, model, info), chosen, images)
+        except (FrcnnError, OSError) as error:
+            notice(f"Staying with PyTorch: {error}")
     long_job = images is None or images >= IMAGES_FOR_CPU_LAYERS
-    return TorchBackend(*load_any(files), torch_device(chosen), long_job, engine == "cuda-graphs")
+    return TorchBackend(model, info, torch_device(chosen), long_job, engine == "cuda-graphs")
 
 
-def _onnx_backend(
-    files: ModelFiles, device: str, images: int | None, engine: str
+def _ready_graph(
+    files: ModelFiles, device: str, images: int | None, only_onnx: bool
 ) -> Backend | None:
-    """ONNX Runtime, if it was asked for or will be the quicker."""
-    required = engine == "onnx" or not files.weights
-    if not (required or _is_light(files)):
+    """ONNX Runtime on a graph that exists, unless torch on a GPU would be quicker."""
+    graph = files.graph or CachedGraph(files).find(even_if_slower=only_onnx)
+    if not graph:
         return None
-    from frcnn_cli.inference.onnx_backend import OnnxBackend
-
-    graph = files.graph or cached_graph_path(files)
-    brief = device == "auto" and graph.exists() and images is not None and images < IMAGES_FOR_CUDA
-    chosen = "cpu" if brief else resolve_device(device)
-    if required:
-        if not graph.exists():
-            _export_to_cache(files, graph)
-        if device == "auto" and chosen != "cpu":
-            with suppress(FrcnnError):
-                return OnnxBackend(graph, chosen, images or 1)
-            chosen = "cpu"
-        return OnnxBackend(graph, chosen, images or 1)
-    if chosen != "cpu":
+    if device == "auto" and images is not None and images < IMAGES_FOR_CUDA:
+        device = "cpu"
+    if not only_onnx and resolve_device(device) != "cpu":
         return None
     try:
-        if not graph.exists() and (images or 0) >= IMAGES_FOR_EXPORT:
-            _export_to_cache(files, graph)
-        return OnnxBackend(graph, chosen, images or 1) if graph.exists() else None
-    except (FrcnnError, OSError) as error:
-        notice(f"Using PyTorch, since the cached graph failed: {error}")
-        if not files.graph:
-            with suppress(OSError):
-                graph.unlink()
+        return _open_graph(graph, device, images)
+    except FrcnnError:
+        if files.graph or resolve_device(device) != "cpu":
+            raise
+        graph.unlink()  # A damaged copy, which the weights can give again.
         return None
 
 
-def _is_light(files: ModelFiles) -> bool:
-    """Light models run faster in ONNX Runtime; the others in torch, by Winograd's method."""
-    if files.graph or files.is_checkpoint:
-        return bool(files.graph)
-    return read_weights_info(files.file).config.is_light
+def _open_graph(graph: Path, device: str, images: int | None) -> Backend:
+    chosen = resolve_device(device)
+    if device == "auto" and chosen != "cpu":
+        with suppress(FrcnnError):
+            return OnnxBackend(graph, chosen, images or 1)
+        chosen = "cpu"
+    return OnnxBackend(graph, chosen, images or 1)
 
 
-def _export_to_cache(files: ModelFiles, path: Path) -> None:
-    notice("Exporting this model for ONNX Runtime, once; it takes about half a minute")
+def _export(files: ModelFiles, model: "FasterRCNN", info: ModelInfo) -> Path:
     from frcnn_cli.inference.export import export_onnx
-    from frcnn_cli.models.model_file import load_any
 
-    export_onnx(*load_any(files), path)
-    drop_oldest_graphs()
-
-
-def offer_to_cache(files: ModelFiles, graph: Path) -> None:
-    """Keep a copy of a full-precision export, so that `detect` need not start torch."""
-    if not files.graph and _is_light(files):
-        with suppress(OSError), replacing(cached_graph_path(files)) as scratch:
-            shutil.copyfile(graph, scratch)
-            drop_oldest_graphs()
+    notice("Exporting this model for ONNX Runtime, once; it takes about half a minute")
+    with tempfile.TemporaryDirectory() as folder:
+        export_onnx(model, info, graph := Path(folder, "model.onnx"))
+        return CachedGraph(files).store(graph, info.config)

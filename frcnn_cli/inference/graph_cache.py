@@ -1,26 +1,43 @@
-"""Where the graph exported from a model file is kept for next time. Imports no torch."""
+"""Graphs exported from model files, kept for next time. Imports no torch."""
 
 import hashlib
+import shutil
 from pathlib import Path
 
 from frcnn_cli import __version__
-from frcnn_cli.files import cache_folder
+from frcnn_cli.files import cache_folder, replacing
 from frcnn_cli.models.catalog import ModelFiles
+from frcnn_cli.models.config import ModelConfig
 
 MOST_GRAPHS = 20
 
 
-def cached_graph_path(files: ModelFiles) -> Path:
-    with files.file.open("rb") as weights:
-        digest = hashlib.file_digest(weights, "sha256")
-    # A checkpoint's name can decide its settings.
-    digest.update(
-        ascii((__version__, files.hints, files.is_checkpoint and files.file.name)).encode()
-    )
-    return cache_folder() / "graphs" / f"{digest.hexdigest()[:32]}.onnx"
+def favours_onnx(config: ModelConfig) -> bool:
+    """On the CPU, small layers run faster in ONNX Runtime and large ones in torch."""
+    return config.is_light or config.pools_from_tiny_map
 
 
-def drop_oldest_graphs() -> None:
-    graphs = (cache_folder() / "graphs").glob("*.onnx")
-    for path in sorted(graphs, key=lambda path: -path.stat().st_mtime)[MOST_GRAPHS:]:
-        path.unlink(missing_ok=True)
+class CachedGraph:
+    """Its file's name tells whether it beats torch, so that finding out costs no loading."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        with files.file.open("rb") as weights:
+            digest = hashlib.file_digest(weights, "sha256")
+        # A checkpoint's name can decide its settings.
+        settings = (__version__, files.hints, files.is_checkpoint and files.file.name)
+        digest.update(ascii(settings).encode())
+        self._favoured = cache_folder() / "graphs" / f"{digest.hexdigest()[:32]}.onnx"
+        self._slower = self._favoured.with_suffix(".slower.onnx")
+
+    def find(self, even_if_slower: bool) -> Path | None:
+        paths = (self._favoured, self._slower) if even_if_slower else (self._favoured,)
+        return next((path for path in paths if path.exists()), None)
+
+    def store(self, graph: Path, config: ModelConfig) -> Path:
+        path = self._favoured if favours_onnx(config) else self._slower
+        with replacing(path) as scratch:
+            shutil.copyfile(graph, scratch)
+        newest_first = sorted(path.parent.glob("*.onnx"), key=lambda each: -each.stat().st_mtime)
+        for old in newest_first[MOST_GRAPHS:]:
+            old.unlink(missing_ok=True)
+        return path

@@ -54,8 +54,8 @@ class _Stopwatch:
 def time_model(
     files: ModelFiles, device: str, engine: str, images: Sequence[Path], runs: int
 ) -> Iterator[Timing]:
-    """The engine that `detect` would use; then torch, if the first cannot show its stages."""
-    backend = open_backend(files, device, None, engine)
+    """The engine of a long job; then torch, if the first cannot show its stages."""
+    backend = open_backend(files, device, None, engine, patient=True)
     yield time_backend(backend, images, runs)
     if engine == "auto" and files.weights and len(backend.stages()) == 1:
         yield time_backend(open_backend(files, device, None, "torch"), images, runs)

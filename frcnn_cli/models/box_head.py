@@ -14,7 +14,7 @@ from frcnn_cli.models.rpn import Proposals
 from frcnn_cli.ops.boxes import clip, decode, encode, has_sides_of
 from frcnn_cli.ops.matching import Targets, match
 from frcnn_cli.ops.nms import grouped_nms
-from frcnn_cli.ops.pooling import assign_levels, roi_align, roi_max_pool
+from frcnn_cli.ops.pooling import assign_levels, dense_roi_align, roi_align, roi_max_pool
 from frcnn_cli.ops.sampling import sample
 from frcnn_cli.ops.select import ABSENT, take
 
@@ -51,6 +51,10 @@ class BoxHead(nn.Module):
         levels = assign_levels(boxes, len(maps), rule.finest_size)
         if rule.kind == "max":
             return roi_max_pool(maps, strides, boxes, levels, rule.size)
+        if self.config.pools_from_tiny_map and torch.compiler.is_exporting():
+            return dense_roi_align(
+                maps[0], strides[0], boxes, rule.size, rule.samples, rule.aligned
+            )
         return roi_align(maps, strides, boxes, levels, rule.size, rule.samples, rule.aligned)
 
     def forward(self, maps: Sequence[Tensor], boxes: Tensor) -> tuple[Tensor, Tensor]:

@@ -151,3 +151,8 @@ class ModelConfig:
     def is_light(self) -> bool:
         """Built of many small layers, not of a few wide 3x3 ones."""
         return bool(self.pyramid and self.pyramid.separable)
+
+    @property
+    def pools_from_tiny_map(self) -> bool:
+        finest, *others = self.backbone.strides[: self.pooling.levels]
+        return not others and self.input.short_side * self.input.long_side <= 256 * finest**2

@@ -88,6 +88,23 @@ def roi_align(
     return pooled.reshape(-1, size, size, table.shape[2])
 
 
+def dense_roi_align(
+    features: Tensor, stride: int, boxes: Tensor, size: int, samples: int, aligned: bool
+) -> Tensor:
+    """`roi_align` on one map as two matrix products, which is quickest if the map is tiny."""
+    x1, y1, x2, y2 = (boxes / stride).reshape(-1, 4).split(1, dim=1)
+
+    def cell_weights(start: Tensor, end: Tensor, cells: int) -> Tensor:
+        index, weights = _axis_taps(start, end, start.new_full((1,), cells), size, samples, aligned)
+        hits = index.unsqueeze(-1) == torch.arange(cells, device=index.device)
+        return (hits * weights.unsqueeze(-1)).sum(dim=2).to(features.dtype)
+
+    images, channels, height, width = features.shape
+    lines = features.permute(0, 2, 3, 1).flatten(2)
+    bands = cell_weights(y1, y2, height).reshape(images, -1, height) @ lines
+    return cell_weights(x1, x2, width).unsqueeze(1) @ bands.reshape(-1, size, width, channels)
+
+
 @torch.library.custom_op("frcnn::roi_align", mutates_args=())
 def whole_roi_align(
     maps: list[Tensor],

@@ -1,6 +1,7 @@
 """Exporting a model, with its own data at hand to calibrate and to measure the cost."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.evaluation.scoring import score_model
 from frcnn_cli.files import new_run_folder
 from frcnn_cli.inference.agreement import Agreement
-from frcnn_cli.inference.engines import offer_to_cache, open_backend
+from frcnn_cli.inference.engines import open_backend
+from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
 from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.training.lookup import TestSet, load_test_set, training_set_of
 
@@ -43,8 +45,9 @@ def ship(
     notice("Exporting, which takes about half a minute")
     path = out or new_run_folder("export") / "model.onnx"
     agreement = export_onnx(model, info, path, half, _samples(test) if test and int8 else None)
-    if not (half or int8):
-        offer_to_cache(files, path)
+    if not (half or int8 or files.graph) and favours_onnx(info.config):
+        with suppress(OSError):  # A copy lets `detect` do without torch from now on.
+            CachedGraph(files).store(path, info.config)
     if test is None or before is None:
         return path, agreement, None
     after = _score(ModelFiles(str(path), None, path), test, limit)

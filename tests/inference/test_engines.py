@@ -5,7 +5,7 @@ import pytest
 
 from frcnn_cli import Detector
 from frcnn_cli.inference import engines
-from frcnn_cli.inference.graph_cache import cached_graph_path
+from frcnn_cli.inference.graph_cache import CachedGraph
 from frcnn_cli.models.catalog import locate
 from tests.helpers import CAT
 
@@ -17,7 +17,6 @@ def exports(monkeypatch):
 
     def export(model, info, path):
         made.append(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(locate(None).graph, path)
 
     monkeypatch.setattr("frcnn_cli.inference.export.export_onnx", export)
@@ -40,8 +39,8 @@ def test_only_a_long_job_exports_and_then_short_ones_gain(exports):
 
 
 def test_a_damaged_cached_graph_is_dropped(exports):
-    path = cached_graph_path(locate("mine.safetensors"))
-    path.parent.mkdir(parents=True)
+    runtime(engines.IMAGES_FOR_EXPORT)
+    path = CachedGraph(locate("mine.safetensors")).find(even_if_slower=False)
     path.write_bytes(b"torn")
     assert runtime(1) == "PyTorch" and not path.exists()
 

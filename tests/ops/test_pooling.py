@@ -3,7 +3,7 @@ import torch
 import torchvision
 from torchvision.ops.poolers import LevelMapper
 
-from frcnn_cli.ops.pooling import assign_levels, roi_align, roi_max_pool
+from frcnn_cli.ops.pooling import assign_levels, dense_roi_align, roi_align, roi_max_pool
 from tests.helpers import random_boxes
 
 STRIDES = (4, 8)
@@ -34,6 +34,13 @@ def test_roi_align_and_its_gradient_match_torchvision(aligned, samples):
     upstream = torch.randn_like(ours)
     gradients = [torch.autograd.grad(pooled, maps, upstream) for pooled in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("aligned", [False, True])
+def test_dense_roi_align_matches_the_gather(aligned):
+    maps, boxes, levels = pyramid_case()
+    wanted = roi_align(maps, STRIDES, boxes, torch.ones_like(levels), 7, 2, aligned)
+    torch.testing.assert_close(dense_roi_align(maps[1], STRIDES[1], boxes, 7, 2, aligned), wanted)
 
 
 def test_roi_max_pool_matches_torchvision():
