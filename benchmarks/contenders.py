@@ -122,14 +122,8 @@ def frcnn_training(case):
 
 
 def torchvision_training(case, channels_last=False):
-    """Set up as torchvision does for fine-tuning: frozen norms, three stages trained."""
     model, batches = case.torchvision_model(channels_last).train(), case.batches()
-    _freeze_norms(model.backbone.body)
-    first_trained = "layer2" if "resnet" in case.model else "7"
-    for name, stage in model.backbone.body.named_children():
-        if name == first_trained:
-            break
-        stage.requires_grad_(False)
+    prepare_for_fine_tuning(model.backbone.body, "layer2" if "resnet" in case.model else "7")
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.SGD(weights, 1e-6, momentum=0.9, fused=True)
     labels = torch.ones(OBJECTS_PER_IMAGE, dtype=torch.long, device=case.device)
@@ -143,6 +137,15 @@ def torchvision_training(case, channels_last=False):
         optimizer.zero_grad()
 
     return step
+
+
+def prepare_for_fine_tuning(body, first_trained):
+    """As torchvision does when it loads weights: frozen norms, and three stages trained."""
+    _freeze_norms(body)
+    for name, stage in body.named_children():
+        if name == first_trained:
+            break
+        stage.requires_grad_(False)
 
 
 def _freeze_norms(module):

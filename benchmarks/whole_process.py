@@ -26,7 +26,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photo", nargs="?", default=Path(__file__).parents[1] / "examples/cat.jpg")
     parser.add_argument("--frcnn", default=Path(sys.executable).with_name("frcnn"))
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     photo = Path(options.photo).resolve()
     commands = {

@@ -52,6 +52,16 @@ class Detections:
         found = ", ".join(f"{each.label} {each.score:.2f}" for each in self)
         return f"<Detections in {self.width}x{self.height}: {found or 'none'}>"
 
+    @staticmethod
+    def from_dict(record: dict[str, Any], classes: tuple[str, ...]) -> "Detections":
+        """The inverse of `to_dict`."""
+        boxes, scores, class_ids = (
+            np.array([each[key] for each in record["detections"]], dtype=kind)
+            for key, kind in (("box", float), ("score", float), ("class_id", int))
+        )
+        size = record["width"], record["height"]
+        return Detections(boxes.reshape(-1, 4), scores, class_ids, classes, *size)
+
     def to_dict(self) -> dict[str, Any]:
         """The `width`, `height` and `detections` of the JSON that `frcnn detect` writes."""
         return {

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from frcnn_cli.devices import resolve_device
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.files import replacing
+from frcnn_cli.files import write_file
 from frcnn_cli.machine import reuse_freed_memory, usable_cores
 
 T = TypeVar("T")
@@ -105,8 +105,7 @@ def _member(rank: int, job: Callable[[Team], Any], kind: str, size: int, folder:
         except (FrcnnError, OSError) as error:
             outcome = error
         if team.leads or isinstance(outcome, Exception):
-            with replacing(folder / f"{rank}.outcome", durable=False) as scratch:
-                scratch.write_bytes(pickle.dumps(outcome))
+            write_file(folder / f"{rank}.outcome", pickle.dumps(outcome), durable=False)
         if isinstance(outcome, Exception):
             os._exit(1)  # At once: the others may be waiting in an exchange.
 

@@ -27,21 +27,26 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_file(path: Path, content: bytes | memoryview, durable: bool = True) -> None:
+    with replacing(path, durable) as scratch:
+        scratch.write_bytes(content)
+
+
 def cache_folder() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("frcnn")
 
 
-def new_run_folder(command: str) -> Path:
+def new_run_folder(command: str, parent: Path = RUNS) -> Path:
     """Create `runs/<command>-<n>`, numbered after all that are there."""
-    RUNS.mkdir(exist_ok=True)
-    names = (re.fullmatch(rf"{command}-(\d+)", entry.name) for entry in RUNS.iterdir())
+    parent.mkdir(parents=True, exist_ok=True)
+    names = (re.fullmatch(rf"{command}-(\d+)", entry.name) for entry in parent.iterdir())
     number = max((int(name[1]) for name in names if name), default=0)
     while True:
         number += 1
         try:
-            (folder := RUNS / f"{command}-{number}").mkdir()
+            (folder := parent / f"{command}-{number}").mkdir()
         except FileExistsError:  # Another process took this number.
             continue
         return folder

@@ -33,14 +33,14 @@ def bench(
 
     Example: frcnn bench photos/ --model coco-resnet50
     """
-    from frcnn_cli.data.inputs import find_images
+    from frcnn_cli.data.inputs import find_files
     from frcnn_cli.data.synthetic import save_stand_in
     from frcnn_cli.inference.timing import time_model
     from frcnn_cli.models.catalog import locate
 
     files = locate(model, options.checkpoint_hints(class_names, size, norm_eps))
     notice(f"Model: {files.name}")
-    images, complaints = find_images(sources or [], lambda _: False)
+    images, complaints = find_files(sources or [])
     if complaints:
         raise FrcnnError(complaints[0])
     with tempfile.TemporaryDirectory() as folder:

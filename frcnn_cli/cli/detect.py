@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,17 +10,26 @@ import typer
 
 from frcnn_cli.cli import options
 from frcnn_cli.console import complain, counted, notice, printable, track
+from frcnn_cli.errors import UsageError
 
 if TYPE_CHECKING:
     from frcnn_cli.detections import Detections
+    from frcnn_cli.inference.detect_job import Saved
 
 MOST_TABLES = 10
 """With more images than this, each gets a line and not a table."""
 
 
+class LabelFormat(StrEnum):
+    COCO = "coco"
+    VOC = "voc"
+    YOLO = "yolo"
+    CSV = "csv"
+
+
 def detect(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Image files, folders or patterns.")
+        list[str], typer.Argument(metavar="SOURCE...", help="Images, videos, folders or patterns.")
     ],
     model: options.Model = None,
     score: Annotated[float, typer.Option(min=0, max=1, help="The lowest score to keep.")] = 0.5,
@@ -29,6 +39,16 @@ def detect(
         typer.Option(file_okay=False, help="The folder for results.", show_default="runs/detect-N"),
     ] = None,
     no_images: Annotated[bool, typer.Option("--no-images", help="Draw no pictures.")] = False,
+    label_format: Annotated[
+        LabelFormat | None, typer.Option("--format", help="Also write a dataset in this format.")
+    ] = None,
+    crops: Annotated[bool, typer.Option("--crops", help="Save each object as a picture.")] = False,
+    tile: Annotated[
+        bool, typer.Option("--tile", help="Find small objects in large images.")
+    ] = False,
+    skip_done: Annotated[
+        bool, typer.Option("--skip-done", help="Pass over inputs that have a result in --out.")
+    ] = False,
     as_json: options.Json = False,
     max_megapixels: Annotated[
         float | None, typer.Option(min=0, help="Refuse larger images.", show_default="150")
@@ -45,12 +65,15 @@ def detect(
     """
     from frcnn_cli.data.images import MAX_MEGAPIXELS, lift_pillow_limit
     from frcnn_cli.files import new_run_folder
-    from frcnn_cli.inference.detect_job import detect_files, list_inputs
+    from frcnn_cli.inference.detect_job import DetectJob, count_pictures, list_inputs
     from frcnn_cli.inference.detector import Detector
 
+    if skip_done and not out:
+        raise UsageError("--skip-done needs --out: the folder that holds the earlier results.")
     lift_pillow_limit()
     wanted = None if classes is None else options.comma_list(classes)
     images, complaints = list_inputs(sources, out)
+    total = count_pictures(images)
     detector = Detector(
         model,
         score=score,
@@ -59,7 +82,8 @@ def detect(
         engine=engine,
         hints=options.checkpoint_hints(class_names, size, norm_eps),
         max_megapixels=max_megapixels or MAX_MEGAPIXELS,
-        expected_images=len(images),
+        tile=tile,
+        expected_images=total,
     )
     notice(f"Model: {detector.name} ({detector.backend.description})")
     if score < (floor := detector.backend.info.config.output.score_floor):
@@ -69,25 +93,34 @@ def detect(
     if not images:
         raise typer.Exit(1)
 
-    folder, done = out or new_run_folder("detect"), 0
+    folder = out or new_run_folder("detect")
     folder.mkdir(parents=True, exist_ok=True)
-    outcomes = detect_files(detector, images, folder, pictures=not no_images)
-    for outcome in track(outcomes, len(images), "Detecting"):
+    job = DetectJob(detector, folder, not no_images, crops, skip_done, label_format)
+    tally: Counter[str] = Counter()
+    for outcome in track(job.run(images), total, "Detecting"):
         if isinstance(outcome, str):
             complain(outcome)
-            continue
-        done += 1
-        if as_json:
-            print(json.dumps(outcome.record), flush=True)
+            tally["failed"] += 1
+        elif outcome.skipped:
+            tally["skipped"] += 1
         else:
-            _show(outcome.record["image"], outcome.found, table=len(images) <= MOST_TABLES)
-        if outcome.found.capped:
-            notice(
-                f"{outcome.record['image']} fills the model's detection limit; it may hold more."
-            )
-    notice(f"Saved the results of {counted(done, 'image')} in {folder}")
-    if complaints or done < len(images):
+            _report(outcome, as_json, table=total <= MOST_TABLES)
+            tally["saved"] += 1
+    skipped = f"; {tally['skipped']:,} had been done" if tally["skipped"] else ""
+    notice(f"Saved the results of {counted(tally['saved'], 'image')} in {folder}{skipped}")
+    if complaints or tally["failed"]:
         raise typer.Exit(1)
+
+
+def _report(saved: "Saved", as_json: bool, table: bool) -> None:
+    frame = f" frame {saved.record['frame']}" if "frame" in saved.record else ""
+    name = saved.record["image"] + frame
+    if as_json:
+        print(json.dumps(saved.record), flush=True)
+    else:
+        _show(name, saved.found, table)
+    if saved.found.capped:
+        notice(f"{name} fills the model's detection limit; it may hold more objects.")
 
 
 def _show(image: str, found: "Detections", table: bool) -> None:

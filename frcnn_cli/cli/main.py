@@ -7,6 +7,7 @@ import typer
 
 from frcnn_cli import __version__
 from frcnn_cli.cli.bench import bench
+from frcnn_cli.cli.data import data
 from frcnn_cli.cli.detect import detect
 from frcnn_cli.cli.evaluate import evaluate
 from frcnn_cli.cli.export import export
@@ -23,6 +24,7 @@ app.command("eval")(evaluate)
 app.command()(export)
 app.command()(models)
 app.command()(bench)
+app.add_typer(data, name="data")
 
 
 def _print_version(asked: bool) -> None:

@@ -32,7 +32,7 @@ def _positive(value: float | None) -> float | None:
 def train(
     dataset: Annotated[
         str | None,
-        typer.Option(help="voc2007, voc2012, voc0712, coco2017, or a path to VOC or COCO labels."),
+        typer.Option(help="voc2007, voc2012, voc0712, coco2017, or a path to your own labels."),
     ] = None,
     arch: Annotated[Architecture, typer.Option(help="The method.")] = Architecture.FASTER_RCNN,
     preset: Annotated[
@@ -108,5 +108,5 @@ def _show(run: "RunFolder") -> None:
     model = printable(shlex.quote(str(run.path)))
     print(f"Trained {result.epochs:g} epochs in {result.minutes:g} minutes.")
     print(f"Validation mAP ({result.validation_metric}): {score}, at epoch {result.best_epoch:g}.")
-    print(f"Next:\n  frcnn eval --model {model}\n  frcnn detect PHOTOS --model {model}")
+    print(f"Next:\n  frcnn eval --report --model {model}\n  frcnn detect PHOTOS --model {model}")
     print(f"  frcnn export --onnx --model {model}")

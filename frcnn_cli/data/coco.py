@@ -3,13 +3,17 @@
 import re
 from collections import defaultdict
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
-from frcnn_cli.data.labels import RawImage, RawLabels, RawObject
+from frcnn_cli.data.dataset import OBJECT
+from frcnn_cli.data.labels import RawImage, RawLabels
 from frcnn_cli.data.text import parse_json, read_text
-from frcnn_cli.data.tree import WHOLE, Splits, Tree
+from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_in
 from frcnn_cli.errors import FrcnnError
 
 Id = int | float | str
@@ -58,7 +62,7 @@ def _is_coco(path: Path) -> bool:
 def find_splits(tree: Tree) -> Splits:
     groups = defaultdict(list)
     for path in filter(_is_coco, tree.files(".json")):
-        groups[tree.split_in(path.stem) or tree.split_of(path) or WHOLE].append(path)
+        groups[split_in(path.stem) or tree.split_of(path) or WHOLE].append(path)
     return {split: partial(_read_only, tree, paths, split) for split, paths in groups.items()}
 
 
@@ -77,25 +81,39 @@ def read_file(path: Path, tree: Tree, split: str | None) -> RawLabels:
         parse_json(text, path)  # Names the line, if the JSON itself is broken.
         raise FrcnnError(f"{path}: not COCO labels: {error}") from None
 
-    raw = RawLabels(categories={id_text(each.id): str(each.name) for each in file.categories})
+    del text
     # pycocotools goes through images by id, which decides the order of tied scores.
-    file.images.sort(key=lambda image: (len(id_text(image.id)), id_text(image.id)))
-    index_of = {id_text(image.id): index for index, image in enumerate(file.images)}
-    if len(index_of) < len(file.images) or len(raw.categories) < len(file.categories):
-        raise FrcnnError(f"{path}: two images or two categories share an id")
-    for image in file.images:
-        name = Path(image.file_name.replace("\\", "/"))
-        found = tree.find_image(name, path, split) or path.parent / name
+    ids = [id_text(image.id) for image in file.images]
+    order = sorted(range(len(ids)), key=lambda at: (len(ids[at]), ids[at]))
+    images, label_file = [], str(path)
+    for at in order:
+        image = file.images[at]
         size = (round(image.width), round(image.height)) if image.width and image.height else None
-        raw.images.append(RawImage(id_text(image.id), found, size, f"{path} ({name})"))
-    for number, each in enumerate(file.annotations):
-        index, label = index_of.get(id_text(each.image_id)), id_text(each.category_id)
-        if index is None or label not in raw.categories:
-            unknown = f"image_id {each.image_id}" if index is None else f"category_id {label}"
-            raise FrcnnError(f"{path}: annotations[{number}] has the undeclared {unknown}")
-        x, y, width, height = each.bbox
-        box = (x, y, x + width, y + height)
-        raw.objects.append(
-            RawObject(index, raw.categories[label], box, each.area or 0, crowd=bool(each.iscrowd))
-        )
-    return raw
+        found = tree.find_image(image.file_name, path, split)
+        images.append(RawImage(ids[at], found, size, f"{label_file} ({image.file_name})"))
+    category_ids = [id_text(category.id) for category in file.categories]
+
+    rows = file.annotations
+    objects = np.zeros(len(rows), dtype=OBJECT)
+    objects["image"] = _places(rows, "image_id", [image.id for image in images], path)
+    objects["label"] = _places(rows, "category_id", category_ids, path)
+    objects["box"] = np.fromiter(chain.from_iterable(row.bbox for row in rows), float).reshape(
+        -1, 4
+    )
+    objects["box"][:, 2:] += objects["box"][:, :2]
+    objects["area"] = [row.area or 0 for row in rows]
+    objects["crowd"] = [bool(row.iscrowd) for row in rows]
+    return RawLabels(images, [str(each.name) for each in file.categories], objects, category_ids)
+
+
+def _places(rows: list[_Annotation], field: str, declared: list[str], path: Path) -> list[int]:
+    """Where each row's id stands among the `declared` ones."""
+    places = {text: place for place, text in enumerate(declared)}
+    if len(places) < len(declared):
+        raise FrcnnError(f"{path}: two images or two categories share an id")
+    values = list(map(attrgetter(field), rows))
+    found = {value: places.get(id_text(value), -1) for value in set(values)}
+    for value in (value for value, place in found.items() if place < 0):
+        number = values.index(value)
+        raise FrcnnError(f"{path}: annotations[{number}] has the undeclared {field} {value}")
+    return [found[value] for value in values]

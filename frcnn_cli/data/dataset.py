@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from frcnn_cli.detections import Detections
+
 OBJECT = np.dtype(
     [
         ("image", np.int64),
@@ -46,6 +48,12 @@ class Dataset:
     def objects_in(self, image: int) -> NDArray[np.void]:
         owners = self.objects["image"]
         return self.objects[bisect_left(owners, image) : bisect_left(owners, image + 1)]
+
+    def truth(self, image: int) -> Detections:
+        """An image's objects in the form that gets drawn."""
+        own = self.objects_in(image)
+        size = self.sizes[image].tolist()
+        return Detections(own["box"], np.ones(len(own)), own["label"], self.classes, *size)
 
     def subset(self, images: Sequence[int] | NDArray[np.integer]) -> "Dataset":
         """The chosen images, in their present order."""

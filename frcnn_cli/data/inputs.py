@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from frcnn_cli.data.images import SUFFIXES
@@ -11,8 +11,10 @@ from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import RUNS
 
 
-def find_images(
-    sources: Sequence[str], is_result: Callable[[Path], bool]
+def find_files(
+    sources: Sequence[str],
+    suffixes: Collection[str] = SUFFIXES,
+    is_result: Callable[[Path], bool] = lambda _: False,
 ) -> tuple[list[Path], list[str]]:
     """The images, each once, and a complaint for each source that gave none.
 
@@ -26,7 +28,7 @@ def find_images(
             if path.is_file():
                 found = [path]
             else:
-                files = (each for each in _expand(path) if each.suffix.lower() in SUFFIXES)
+                files = (each for each in _expand(path) if each.suffix.lower() in suffixes)
                 found = [each for each in files if each.is_file() and not is_result(each)]
             if not found:
                 cause = "holds no images" if path.is_dir() else "no such file, folder or match"

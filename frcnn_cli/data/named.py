@@ -82,9 +82,7 @@ def _read_voc(year: int, split: str) -> RawLabels:
 
 
 def _read_voc0712() -> RawLabels:
-    raw = _read_voc(2007, "trainval")
-    raw.extend(_read_voc(2012, "trainval"))
-    return raw
+    return _read_voc(2007, "trainval") + _read_voc(2012, "trainval")
 
 
 def _read_coco(split: str) -> RawLabels:

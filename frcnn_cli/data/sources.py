@@ -5,14 +5,19 @@ from functools import partial
 from pathlib import Path
 
 from frcnn_cli.console import notice
-from frcnn_cli.data import coco, voc
+from frcnn_cli.data import coco, table, voc, yolo
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.labels import build_dataset, describe_repairs
 from frcnn_cli.data.named import NAMED_SETS
-from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_named
+from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_in, split_named
 from frcnn_cli.errors import FrcnnError, UsageError
 
-READERS = {"voc": voc.find_splits, "coco": coco.find_splits}
+READERS = {
+    "voc": voc.find_splits,
+    "coco": coco.find_splits,
+    "yolo": yolo.find_splits,
+    "csv": table.find_splits,
+}
 """Where a folder holds several formats, the first one here is taken."""
 
 
@@ -33,12 +38,17 @@ class Source:
     test_split: str
 
     @property
+    def is_own(self) -> bool:
+        """The user's, and not a public set with a recipe made for it."""
+        return self.locator not in NAMED_SETS
+
+    @property
     def metric(self) -> str:
         return {"voc2012": "voc12"}.get(
             self.locator, "coco-ap" if self.format == "coco" else "voc07"
         )
 
-    def load(self, split: str, need_images: bool = True) -> Dataset:
+    def load(self, split: str, need_images: bool = True, quiet: bool = False) -> Dataset:
         read = self.splits.get(split_named(split) or split)
         if read is None:
             raise UsageError(
@@ -47,7 +57,7 @@ class Source:
         dataset = build_dataset(read(), need_images)
         if not len(dataset):
             raise FrcnnError(f"The {split} split of {self.locator} has no images.")
-        for line in describe_repairs(dataset):
+        for line in () if quiet else describe_repairs(dataset):
             notice(line)
         return dataset
 
@@ -64,21 +74,31 @@ def open_source(typed: str) -> Source:
         train = "train"  # `val` will be the test split, so trainval would leak.
     if WHOLE in splits and train != WHOLE:
         notice(f"Labels outside the split folders of {path} are left out; --split all reads them.")
-    test = next(split for split in ("test", "val", WHOLE, "trainval", "train") if split in splits)
+    test = next(
+        split for split in ("test", "val", WHOLE, "trainval", "train", *splits) if split in splits
+    )
     validation = "val" if "val" in splits and train != "trainval" else None
     return Source(str(path), format_name, splits, train, validation, test)
 
 
 def _recognise(path: Path) -> tuple[str, Splits]:
-    if path.is_file():
-        if path.suffix.lower() != ".json":
-            raise FrcnnError(f"{path}: a dataset is a folder or a COCO .json file.")
-        root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
-        tree = Tree(root)
-        split = tree.split_in(path.stem)
-        return "coco", {WHOLE: partial(coco.read_file, path, tree, split)}
-    tree = Tree(path)
-    for format_name, find_splits in READERS.items():
-        if splits := find_splits(tree):
-            return format_name, splits
-    raise FrcnnError(f"Found no VOC XML or COCO JSON labels under {path}.")
+    if path.is_dir():
+        tree = Tree(path)
+        for format_name, find_splits in READERS.items():
+            if splits := find_splits(tree):
+                return format_name, splits
+        raise FrcnnError(f"Found no VOC XML, COCO JSON, YOLO or CSV labels under {path}.")
+    suffix, apart = path.suffix.lower(), path.parent.name.lower() in ("annotations", "labels")
+    if suffix not in (".json", ".yaml", ".yml", ".csv", ".tsv"):
+        raise FrcnnError(f"{path}: a dataset is a folder, or a .json, .yaml or .csv file.")
+    tree = Tree(path.parent.parent if apart else path.parent)
+    if suffix == ".json":
+        return "coco", {WHOLE: partial(coco.read_file, path, tree, split_in(path.stem))}
+    is_table = suffix in (".csv", ".tsv")
+    splits = table.splits_of([path], tree) if is_table else yolo.splits_of(path, tree)
+    if not splits:
+        raise FrcnnError(f"{path} leads to no labelled image.")
+    # A file named outright is the whole dataset, whatever its name.
+    return "csv" if is_table else "yolo", splits if len(splits) > 1 else {
+        WHOLE: splits.popitem()[1]
+    }

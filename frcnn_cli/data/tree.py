@@ -1,4 +1,7 @@
-"""One walk over a dataset's folder, and what its file and folder names reveal."""
+"""One walk over a dataset's folder, and what its file and folder names reveal.
+
+Images are handled as strings: at a hundred thousand files, `Path` objects take seconds.
+"""
 
 import os
 import re
@@ -31,71 +34,96 @@ _SPLIT_WORDS = {
 
 
 def split_named(word: str) -> str | None:
-    return _SPLIT_WORDS.get(word.lower())
+    return _SPLIT_WORDS.get(word.strip().lower())
 
 
-def walk_files(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
-    """Every file below `root` in name order, apart from hidden ones and our own `./runs`."""
+def split_in(*names: str) -> str | None:
+    """The split that the first of `names` to hold such a word is named after."""
+    words = (word for name in names for word in re.findall("[A-Za-z]+", name))
+    return next(filter(None, map(split_named, words)), None)
+
+
+def _walk(root: Path) -> Iterator[tuple[str, list[str]]]:
     visited = {os.path.realpath(RUNS)} - {os.path.realpath(root)}
 
     def refuse(error: OSError) -> None:
         raise FrcnnError(f"{error.filename}: {error.strerror}")
 
     for folder, folders, names in os.walk(root, followlinks=True, onerror=refuse):
-        here, real = Path(folder), os.path.realpath(folder)
-        if real in visited or (here != root and skip(here)):
+        if (real := os.path.realpath(folder)) in visited:
             folders.clear()
             continue
         visited.add(real)
         folders[:] = sorted(f for f in folders if not f.startswith(".") and f != "__MACOSX")
-        yield from (here / name for name in sorted(names) if not name.startswith("."))
+        yield folder, sorted(name for name in names if not name.startswith("."))
+
+
+def walk_files(root: Path) -> Iterator[Path]:
+    """Every file below `root` in name order, apart from hidden ones and our own `./runs`."""
+    return (Path(folder, name) for folder, names in _walk(root) for name in names)
 
 
 class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._by_suffix: dict[str, list[Path]] = defaultdict(list)
-        for path in walk_files(root):
-            self._by_suffix[path.suffix.lower()].append(path)
+        self._by_suffix: dict[str, list[str]] = defaultdict(list)
+        self._images_by_stem: dict[str, list[str]] = defaultdict(list)
+        for folder, names in _walk(root):
+            # A devkit's masks share their photos' names.
+            masks = os.path.basename(folder) in ("SegmentationClass", "SegmentationObject")
+            for name in () if masks else names:
+                stem, _, suffix = name.rpartition(".")
+                path, suffix = f"{folder}{os.sep}{name}", f".{suffix.lower()}"
+                self._by_suffix[suffix].append(path)
+                if suffix in SUFFIXES:
+                    self._images_by_stem[class_key(stem)].append(path)
 
-    def files(self, suffix: str) -> list[Path]:
-        return self._by_suffix[suffix]
+    def files(self, *suffixes: str) -> list[Path]:
+        return [Path(path) for suffix in suffixes for path in self._by_suffix[suffix]]
 
     @cached_property
-    def _images_by_stem(self) -> dict[str, list[Path]]:
-        images = defaultdict(list)
-        for suffix in sorted(SUFFIXES):
-            for path in self.files(suffix):
-                # A devkit's masks share their photos' names.
-                if not path.parent.name.startswith("Segmentation"):
-                    images[class_key(path.stem)].append(path)
-        return images
+    def images(self) -> list[Path]:
+        return sorted(self.files(*SUFFIXES))
 
     def split_of(self, path: Path) -> str | None:
         """The split that the nearest folder in `path` is named after."""
-        return self.split_in(*reversed(path.relative_to(self.root).parent.parts))
+        return split_in(*reversed(path.relative_to(self.root).parent.parts))
 
-    @staticmethod
-    def split_in(*names: str) -> str | None:
-        words = (word for name in names for word in re.findall("[A-Za-z]+", name))
-        return next(filter(None, map(split_named, words)), None)
+    def find_image(self, name: str, label_file: Path, split: str | None) -> str:
+        """The image with `name`'s stem that fits best: by split, folders, nearness, then suffix.
 
-    def find_image(self, name: Path, label_file: Path, split: str | None) -> Path | None:
-        """The image with `name`'s stem that fits best: by name, by split, then by nearness."""
-        candidates = self._images_by_stem.get(class_key(name.stem), [])
-        if len(candidates) < 2:
-            return next(iter(candidates), None)
+        With no such image, the place where it ought to be.
+        """
+        name = name.strip().replace("\\", "/")
+        last = name.rpartition("/")[2]
+        stem, _, suffix = last.rpartition(".")
+        candidates = self._images_by_stem.get(
+            class_key(stem if f".{suffix.lower()}" in SUFFIXES else last), []
+        )
+        if len(candidates) == 1:
+            return candidates[0]
+        if not candidates:
+            return os.path.normpath(os.path.join(os.path.dirname(label_file), name))
 
-        def fit(image: Path) -> tuple[bool, int, int, bool]:
-            folders = zip(image.parent.parts[::-1], name.parent.parts[::-1], strict=False)
+        def fit(candidate: str) -> tuple[bool, int, int, bool]:
+            image = Path(candidate)
+            folders = zip(image.parent.parts[::-1], name.split("/")[-2::-1], strict=False)
             return (
                 self.split_of(image) in (split, None),
                 sum(ours == named for ours, named in folders),
-                len(set(image.parent.parts) & set(label_file.parent.parts)),
-                image.name == name.name,
+                2 * len(set(image.parent.parts) & set(label_file.parent.parts))
+                + (image.parent == label_file.parent),
+                image.name == last,
             )
 
         best, second = sorted(candidates, key=fit, reverse=True)[:2]
         if fit(best) == fit(second):
             raise FrcnnError(f"{label_file}: cannot tell whether it labels {best} or {second}")
         return best
+
+    def image_ids(self, paths: list[Path]) -> list[str]:
+        """Stems where those are unique, else the paths below the root."""
+        stems = [path.stem for path in paths]
+        if len(set(stems)) == len(stems):
+            return stems
+        return [Path(os.path.relpath(path, self.root)).as_posix() for path in paths]

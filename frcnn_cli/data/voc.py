@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+from frcnn_cli.data.images import SUFFIXES
 from frcnn_cli.data.labels import RawImage, RawLabels, RawObject
 from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_named
@@ -15,7 +16,9 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 def find_splits(tree: Tree) -> Splits:
     files = tree.files(".xml")
-    if not any(b"<annotation" in path.read_bytes()[:4096].replace(b"\0", b"") for path in files):
+    if not any(
+        b"<annotation" in path.read_bytes()[:4096].replace(b"\0", b"").lower() for path in files
+    ):
         return {}
     lists = [
         path
@@ -32,7 +35,7 @@ def find_splits(tree: Tree) -> Splits:
     groups = defaultdict(list)
     for path in files:
         groups[tree.split_of(path) or WHOLE].append(path)
-    return {split: partial(_read_files, tree, paths, False) for split, paths in groups.items()}
+    return {split: partial(_read_files, tree, paths) for split, paths in groups.items()}
 
 
 def _read_listed(tree: Tree, listing: Path, files: list[Path]) -> RawLabels:
@@ -43,28 +46,34 @@ def _read_listed(tree: Tree, listing: Path, files: list[Path]) -> RawLabels:
         if path is None:
             raise FrcnnError(f"{listing}, line {number}: there is no {line}.xml")
         listed.append(path)
-    return _read_files(tree, list(dict.fromkeys(listed)), True)
+    return _read_files(tree, list(dict.fromkeys(listed)))
 
 
-def _read_files(tree: Tree, files: list[Path], stems_are_ids: bool) -> RawLabels:
-    raw = RawLabels()
-    stems_are_ids = stems_are_ids or len({path.stem for path in files}) == len(files)
-    for path in files:
-        try:
-            root = ElementTree.parse(path).getroot()
-        except (ElementTree.ParseError, ValueError, LookupError) as error:
-            raise FrcnnError(f"{path}: broken XML: {error}") from None
+def _read_files(tree: Tree, files: list[Path]) -> RawLabels:
+    images: list[RawImage] = []
+    objects = []
+    for image_id, path in zip(tree.image_ids(files), files, strict=True):
+        root = _parse(path)
         if root.tag != "annotation":
             continue
-        raw.objects += [_object(each, len(raw.images), path) for each in root.findall("object")]
+        objects += [_object(each, len(images), path) for each in root.findall("object")]
         # `filename` goes stale when files are renamed, so it only breaks ties.
-        named = Path(path.stem + (Path(root.findtext("filename", "").strip()).suffix or ".jpg"))
-        image = tree.find_image(named, path, tree.split_of(path)) or path.with_name(named.name)
-        name = (
-            path.stem if stems_are_ids else path.relative_to(tree.root).with_suffix("").as_posix()
-        )
-        raw.images.append(RawImage(name, image, _stated_size(root, path), str(path)))
-    return raw
+        suffix = Path(root.findtext("filename", "").strip()).suffix
+        name = path.stem + (suffix if suffix.lower() in SUFFIXES else ".jpg")
+        image = tree.find_image(name, path, tree.split_of(path))
+        images.append(RawImage(image_id, image, _stated_size(root, path), str(path)))
+    return RawLabels.gather(images, objects, inclusive=True)
+
+
+def _parse(path: Path) -> ElementTree.Element:
+    """With tags in lower case and free of any namespace."""
+    try:
+        root = ElementTree.parse(path).getroot()
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise FrcnnError(f"{path}: broken XML: {error}") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
 
 
 def _stated_size(root: ElementTree.Element, path: Path) -> tuple[int, int] | None:
@@ -81,4 +90,4 @@ def _object(element: ElementTree.Element, image: int, path: Path) -> RawObject:
         raise FrcnnError(f"{path}: an <object> lacks its <name> or its <bndbox>")
     x1, y1, x2, y2 = (parse_number(box.findtext(tag, ""), f"{path}: <{tag}>") for tag in _CORNERS)
     difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
-    return RawObject(image, name, (x1, y1, x2, y2), difficult=difficult, inclusive=True)
+    return RawObject(image, name, (x1, y1, x2, y2), difficult)

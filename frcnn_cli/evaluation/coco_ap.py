@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.evaluation.results import Score
+from frcnn_cli.geometry import to_xywh
 
 STANDARD_LIMIT = 100
 """Detections counted for each image and class."""
@@ -33,7 +34,7 @@ def coco_score(dataset: Dataset, results: NDArray[np.void]) -> Score:
         return Score("coco-ap", None, {})
     limit = detection_limit(dataset)
     truth = hotcoco.COCO(_as_coco(dataset))
-    rows = [results["image"], _xywh(results["box"]), results["score"], results["label"]]
+    rows = [results["image"], to_xywh(results["box"]), results["score"], results["label"]]
     evaluation = hotcoco.COCOeval(truth, truth.load_res(np.column_stack(rows)), "bbox")
     evaluation.params.max_dets = [1, 10, limit]
     evaluation.evaluate()
@@ -60,15 +61,17 @@ def _mean(values: NDArray[np.float64]) -> float | None:
     return float(measured.mean()) if measured.size else None
 
 
-def _xywh(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-
-
 def _as_coco(dataset: Dataset) -> dict[str, Any]:
     objects = dataset.objects
     # Marking as a crowd is COCO's one way to ignore an object.
     ignored = (objects["crowd"] | objects["difficult"]).astype(int)
-    columns = (objects["image"], objects["label"], _xywh(objects["box"]), objects["area"], ignored)
+    columns = (
+        objects["image"],
+        objects["label"],
+        to_xywh(objects["box"]),
+        objects["area"],
+        ignored,
+    )
     keys = ("id", "image_id", "category_id", "bbox", "area", "iscrowd")
     rows = zip(range(1, len(objects) + 1), *(column.tolist() for column in columns), strict=True)
     return {

@@ -19,6 +19,8 @@ from frcnn_cli.data.text import parse_json, parse_number, read_lines, read_text
 from frcnn_cli.data.tree import walk_files
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.results import RESULT
+from frcnn_cli.files import write_file
+from frcnn_cli.geometry import to_xywh
 
 T = TypeVar("T")
 Box = tuple[float, float, float, float]
@@ -161,7 +163,7 @@ def _our_rows(value: Any, place: object) -> Iterator[_Row]:
     yield from (_Row(record.image, each.label, each.box, each.score) for each in record.detections)
 
 
-def _coco_rows(value: Any, path: Path, dataset: Dataset) -> Iterator[_Row]:
+def _category_names(dataset: Dataset) -> dict[str, str | None]:
     names = {
         key: dataset.classes[label] if label >= 0 else None
         for key, label in dataset.category_ids.items()
@@ -170,6 +172,11 @@ def _coco_rows(value: Any, path: Path, dataset: Dataset) -> Iterator[_Row]:
         ordered = VOC_CLASSES if set(dataset.classes) <= set(VOC_CLASSES) else dataset.classes
         names = {str(number): name for number, name in enumerate(ordered, start=1)}
         notice(f"These labels have no category ids, so 1, 2, ... stand for {', '.join(ordered)}.")
+    return names
+
+
+def _coco_rows(value: Any, path: Path, dataset: Dataset) -> Iterator[_Row]:
+    names = _category_names(dataset)
     for result in _checked(value, list[_CocoResult], path):
         if (category := id_text(result.category_id)) not in names:
             raise FrcnnError(f"{path}: the dataset has no category_id {category}.")
@@ -177,3 +184,25 @@ def _coco_rows(value: Any, path: Path, dataset: Dataset) -> Iterator[_Row]:
         yield _Row(
             id_text(result.image_id), names[category], (x, y, x + width, y + height), result.score
         )
+
+
+def write_coco_results(path: Path, dataset: Dataset, results: NDArray[np.void]) -> None:
+    """With the label file's own ids, as pycocotools and COCO's server expect them."""
+
+    def as_written(text: str) -> int | str:
+        return int(text) if re.fullmatch(r"0|[1-9][0-9]*", text) else text
+
+    names = _category_names(dataset)
+    categories = {name: as_written(key) for key, name in reversed(names.items())}
+    images = [as_written(text) for text in dataset.ids.tolist()]
+    columns = (
+        results["image"],
+        results["label"],
+        to_xywh(results["box"]).round(3),
+        results["score"].round(6),
+    )
+    rows = [
+        _CocoResult(images[image], categories[dataset.classes[label]], box, score)
+        for image, label, box, score in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+    write_file(path, msgspec.json.encode(rows))

@@ -26,6 +26,10 @@ class Score:
     stats: dict[str, float | None] = field(default_factory=dict)
 
     @property
+    def title(self) -> str:
+        return "Recall at IoU 0.5" if self.metric == "recall" else f"mAP ({self.metric})"
+
+    @property
     def required_map(self) -> float:
         if self.map is None:
             raise FrcnnError("These images hold no object to measure precision on.")

@@ -1,8 +1,7 @@
 """Running a model over a dataset, and scoring detections by a named metric."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, takewhile, zip_longest
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +13,21 @@ from frcnn_cli.detections import Detections
 from frcnn_cli.distributed import Team
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.coco_ap import coco_score
-from frcnn_cli.evaluation.detection_files import read_detections
+from frcnn_cli.evaluation.recall import recall_score
 from frcnn_cli.evaluation.results import Score, tabulate
 from frcnn_cli.evaluation.voc_ap import voc_score
 from frcnn_cli.inference.backend import Backend
-from frcnn_cli.inference.engines import open_backend
+from frcnn_cli.inference.engines import open_backend, open_proposer
 from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.parallel import ordered_map
 
-ALONE = Team("cpu")
+
+def score_table(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score:
+    if metric == "coco-ap":
+        return coco_score(dataset, results)
+    if metric == "recall":
+        return recall_score(dataset, results)
+    return voc_score(dataset, results, metric)
 
 
 def detect_share(backend: Backend, dataset: Dataset, team: Team) -> Iterator[Detections]:
@@ -37,18 +42,23 @@ def join_shares(share: list[Detections], team: Team) -> list[Detections]:
     return list(takewhile(lambda found: found is not None, in_order))
 
 
-def score_table(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score:
-    if metric == "coco-ap":
-        return coco_score(dataset, results)
-    return voc_score(dataset, results, metric)
+def run_model(
+    files: ModelFiles, engine: str, dataset: Dataset, metric: str, team: Team
+) -> NDArray[np.void]:
+    """The table of a model's detections or, for the metric `recall`, of its proposals."""
+    if metric == "recall":
+        backend = open_proposer(files, team.device)
+    else:
+        # A team does without an export, which each of its members would make.
+        backend = open_backend(files, team.device, len(dataset) if team.size == 1 else None, engine)
+        _explain_limits(backend, dataset)
+    share = track(detect_share(backend, dataset, team), -(-len(dataset) // team.size), "Evaluating")
+    found = join_shares(list(share), team)
+    return tabulate(found, backend.info.classes if metric == "recall" else dataset.classes)
 
 
-def score_results(dataset: Dataset, found: Sequence[Detections], metric: str) -> Score:
-    return score_table(dataset, tabulate(found, dataset.classes), metric)
-
-
-def score_model(backend: Backend, dataset: Dataset, metric: str, team: Team = ALONE) -> Score:
-    """Evaluate with progress, and say what would otherwise lower the score unseen."""
+def _explain_limits(backend: Backend, dataset: Dataset) -> None:
+    """Say what would otherwise lower the score unseen."""
     known = set(match_classes(backend.info.classes, dataset.classes))
     unknown = [name for label, name in enumerate(dataset.classes) if label not in known]
     if unknown and len(unknown) == len(dataset.classes):
@@ -60,20 +70,4 @@ def score_model(backend: Backend, dataset: Dataset, metric: str, team: Team = AL
         notice(f"The model lacks {counted(len(unknown), 'class')}, scored 0: {', '.join(unknown)}")
     limit = backend.info.config.output.max_detections
     if crowded := int((np.bincount(dataset.objects["image"]) > limit).sum()):
-        notice(
-            f"The model finds at most {limit} objects, fewer than {counted(crowded, 'image')} hold."
-        )
-    share = track(detect_share(backend, dataset, team), -(-len(dataset) // team.size), "Evaluating")
-    found = join_shares(list(share), team)
-    return score_results(dataset, found, metric)
-
-
-def score_files(files: ModelFiles, engine: str, dataset: Dataset, metric: str, team: Team) -> Score:
-    # Only one process may take the time to export a graph, so a team does without.
-    images = len(dataset) if team.size == 1 else None
-    return score_model(open_backend(files, team.device, images, engine), dataset, metric, team)
-
-
-def score_saved(path: Path, whole: Dataset, first_part: Dataset, metric: str) -> Score:
-    results = read_detections(path, whole)
-    return score_table(first_part, results[results["image"] < len(first_part)], metric)
+        notice(f"{counted(crowded, 'image')} with more objects than the model's limit of {limit}")

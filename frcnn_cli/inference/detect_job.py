@@ -1,55 +1,174 @@
 """Detecting in many files and saving the results. One bad file does not stop the rest."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from frcnn_cli.data.images import load_picture
-from frcnn_cli.data.inputs import find_images
+from frcnn_cli.console import notice
+from frcnn_cli.data.images import SUFFIXES, load_picture
+from frcnn_cli.data.inputs import find_files
+from frcnn_cli.data.video import (
+    VIDEO_SUFFIXES,
+    Frame,
+    is_video,
+    read_facts,
+    read_frames,
+    video_writer,
+)
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
+from frcnn_cli.files import new_run_folder, replacing
 from frcnn_cli.inference.detector import Detector
 from frcnn_cli.output.drawing import annotate
-from frcnn_cli.output.result_folder import is_annotated, record_paths, write_picture, write_record
+from frcnn_cli.output.result_folder import (
+    MARK,
+    Place,
+    find_places,
+    is_annotated,
+    write_crops,
+    write_picture,
+    write_record,
+)
 from frcnn_cli.parallel import ordered_map
+
+LABELS_FOLDER = "model-labelled"
 
 
 class Saved(NamedTuple):
+    """One image or video frame."""
+
+    place: Place
     record: dict[str, Any]
     found: Detections
+    skipped: bool = False
 
 
 def list_inputs(sources: Sequence[str], out: Path | None) -> tuple[list[Path], list[str]]:
-    """Like `find_images`, without the pictures that an earlier call drew into `out`."""
+    """Images and videos, without what an earlier call wrote into `out`."""
     inside = os.path.join(os.path.realpath(out), "") if out else None
-    return find_images(
-        sources,
-        lambda path: bool(
-            inside and os.path.realpath(path).startswith(inside) and is_annotated(path)
-        ),
-    )
+
+    def is_result(path: Path) -> bool:
+        real = os.path.realpath(path)
+        if not (inside and real.startswith(inside)):
+            return False
+        return real.removeprefix(inside).startswith(LABELS_FOLDER) or is_annotated(path)
+
+    return find_files(sources, SUFFIXES | VIDEO_SUFFIXES, is_result)
 
 
-def detect_files(
-    detector: Detector, images: Sequence[Path], folder: Path, pictures: bool
-) -> Iterator[Saved | str]:
-    """For each image in turn, what was saved or else what went wrong."""
+def count_pictures(paths: Sequence[Path]) -> int:
+    count = len(paths)
+    for video in filter(is_video, paths):
+        with suppress(FrcnnError):  # It is named when its turn comes.
+            count += max(0, read_facts(video).frames - 1)
+    return count
 
-    def work(job: tuple[Path, Path]) -> Saved | str:
-        image, record_path = job
+
+@dataclass(frozen=True)
+class DetectJob:
+    detector: Detector
+    folder: Path
+    pictures: bool = True
+    crops: bool = False
+    skip_done: bool = False
+    label_format: str | None = None
+
+    def run(self, paths: Sequence[Path]) -> Iterator[Saved | str]:
+        """For each image and frame in turn, what was saved or else what went wrong."""
+        if not self.label_format:
+            yield from self._detect(paths)
+            return
+        from frcnn_cli.output.label_files import WRITERS
+
+        # Always a new folder, since the user may have corrected the labels in an earlier one.
+        folder = new_run_folder(LABELS_FOLDER, self.folder)
+        with WRITERS[self.label_format](folder, self.detector.classes) as writer:
+            for outcome in self._detect(paths):
+                if isinstance(outcome, Saved) and not is_video(outcome.place.source):
+                    writer.add(outcome.place.source, outcome.place.name, outcome.found)
+                yield outcome
+        notice(f"Saved the images, with {self.label_format} labels, in {folder}")
+
+    def _detect(self, paths: Sequence[Path]) -> Iterator[Saved | str]:
+        places = find_places(paths, self.folder)
+        for video, alike in groupby(places, lambda place: is_video(place.source)):
+            if not video:
+                yield from ordered_map(self._try_image, alike, self.detector.workers)
+                continue
+            for place in alike:
+                try:
+                    yield from [done] if (done := self._done(place)) else self._video(place)
+                except (FrcnnError, OSError) as error:
+                    yield _describe(error, place)
+
+    def _done(self, place: Place) -> Saved | None:
+        record = place.earlier_record() if self.skip_done else None
+        if not record or record["model"] != self.detector.name:
+            return None
+        is_current = place.record.stat().st_mtime >= place.source.stat().st_mtime
+        if not is_current or (self.pictures and not place.picture.exists()):
+            return None
+        return Saved(place, record, Detections.from_dict(record, self.detector.classes), True)
+
+    def _record(self, place: Place, found: Detections, **when: float) -> dict[str, Any]:
+        return {"image": str(place.source), **when, "model": self.detector.name, **found.to_dict()}
+
+    def _try_image(self, place: Place) -> Saved | str:
         try:
-            found = detector(image)
-            record = {"image": str(image), "model": detector.name, **found.to_dict()}
-            write_record(record_path, record)
-            if pictures:
-                canvas = load_picture(image, max_megapixels=detector.max_megapixels).image
-                write_picture(record_path.with_suffix(".jpg"), annotate(canvas, found))
-        except FrcnnError as error:
-            return str(error)
-        except OSError as error:
-            return f"{image}: cannot save its result: {error}"
-        return Saved(record, found)
+            return self._done(place) or self._image(place)
+        except (FrcnnError, OSError) as error:
+            return _describe(error, place)
 
-    jobs = zip(images, record_paths(images, folder), strict=True)
-    return ordered_map(work, jobs, detector.backend.workers)
+    def _image(self, place: Place) -> Saved:
+        found = self.detector(place.source)
+        if self.pictures or self.crops:
+            image = load_picture(place.source, max_megapixels=self.detector.max_megapixels).image
+            if self.crops:
+                write_crops(place, image, found, None)
+            if self.pictures:
+                write_picture(place.picture, annotate(image, found))
+        write_record(place.record, record := self._record(place, found))  # Last: it marks "done".
+        return Saved(place, record, found)
+
+    def _video(self, place: Place) -> Iterator[Saved]:
+        def work(frame: Frame) -> tuple[Frame, Detections]:
+            found = self.detector(frame.image)
+            if self.crops:
+                write_crops(place, frame.image, found, frame.number)
+            if self.pictures:
+                annotate(frame.image, found)
+            return frame, found
+
+        facts = read_facts(place.source)
+        if facts.pixels > self.detector.max_megapixels * 1e6:
+            raise FrcnnError(
+                f"{place.source}: its frames are above the limit that --max-megapixels raises"
+            )
+        with ExitStack() as stack:
+            lines = stack.enter_context(stack.enter_context(replacing(place.record)).open("w"))
+            write = None
+            if self.pictures:
+                scratch = stack.enter_context(replacing(place.picture))
+                write = stack.enter_context(video_writer(scratch, facts.rate, MARK))
+            frames = read_frames(place.source, facts.rate)
+            for frame, found in ordered_map(work, frames, self.detector.workers):
+                record = self._record(
+                    place, found, frame=frame.number, time=round(frame.seconds, 4)
+                )
+                print(json.dumps(record), file=lines)
+                if write:
+                    write(frame)
+                yield Saved(place, record, found)
+            if not lines.tell():
+                raise FrcnnError(f"{place.source}: it has no frame that can be read")
+
+
+def _describe(error: Exception, place: Place) -> str:
+    if isinstance(error, FrcnnError):
+        return str(error)
+    return f"{place.source}: cannot save its result: {error}"

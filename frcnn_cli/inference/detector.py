@@ -8,12 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from frcnn_cli.data.class_names import match_classes
-from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource
+from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, load_picture
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import UsageError
 from frcnn_cli.inference.engines import open_backend
+from frcnn_cli.inference.tiling import detect_tiled
 from frcnn_cli.models.catalog import CheckpointHints, locate
 from frcnn_cli.parallel import ordered_map
+
+TILES_PER_IMAGE = 100
+"""A guess, for choosing the engine."""
 
 
 class Detector:
@@ -23,6 +27,7 @@ class Detector:
         model: A model's name, a run folder or a model file. By default, the bundled model.
         score: Keep detections with this score or more.
         classes: Keep these classes only.
+        tile: Look for small objects in large images, tile by tile.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         engine: `auto`, `torch`, `onnx` or `cuda-graphs`.
         hints: What a torchvision checkpoint cannot tell about itself.
@@ -37,6 +42,7 @@ class Detector:
         *,
         score: float = 0.5,
         classes: Iterable[str] | None = None,
+        tile: bool = False,
         device: str = "auto",
         engine: str = "auto",
         hints: CheckpointHints | None = None,
@@ -47,7 +53,9 @@ class Detector:
             raise UsageError(f"The score must be from 0 to 1, not {score}.")
         files = locate(model, hints)
         self.name, self.score, self.max_megapixels = files.name, score, max_megapixels
-        self.backend = open_backend(files, device, expected_images, engine)
+        runs = TILES_PER_IMAGE * (expected_images or 1) if tile else expected_images
+        self.tile, self.backend = tile, open_backend(files, device, runs, engine)
+        self.workers = 1 if tile else self.backend.workers
         self.classes = self.backend.info.classes
         self._wanted = np.full(len(self.classes), classes is None)
         for name in [classes] if isinstance(classes, str) else classes or []:
@@ -63,7 +71,10 @@ class Detector:
 
     def __call__(self, image: ImageSource) -> Detections:
         """Detect in a path, a Pillow image, or an RGB or grey array shaped `[H, W, ...]`."""
-        found = self.backend.detect(image, self.max_megapixels)
+        if self.tile:
+            found = detect_tiled(self.backend, load_picture(image, None, self.max_megapixels).image)
+        else:
+            found = self.backend.detect(image, self.max_megapixels)
         confident = found.scores >= self.score
         # A full list whose tail falls below the threshold has lost nothing above it.
         found = replace(found, capped=found.capped and bool(confident.all()))
@@ -71,4 +82,4 @@ class Detector:
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[Detections]:
         """Detect in each image, in order, overlapping the work on several."""
-        return ordered_map(self, images, self.backend.workers)
+        return ordered_map(self, images, self.workers)

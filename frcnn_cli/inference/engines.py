@@ -61,6 +61,14 @@ def open_backend(
     return TorchBackend(model, info, torch_device(chosen), long_job, engine == "cuda-graphs")
 
 
+def open_proposer(files: ModelFiles, device: str) -> Backend:
+    """A back end whose detections are the RPN's proposals."""
+    from frcnn_cli.inference.torch_backend import TorchBackend
+    from frcnn_cli.models.model_file import load_any
+
+    return TorchBackend(*load_any(files), torch_device(resolve_device(device)), proposals=True)
+
+
 def _ready_graph(
     files: ModelFiles, device: str, images: int | None, only_onnx: bool
 ) -> Backend | None:

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from frcnn_cli import __version__
 from frcnn_cli.data.synthetic import clouds
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.files import replacing
+from frcnn_cli.files import write_file
 from frcnn_cli.inference.agreement import Agreement, compare
 from frcnn_cli.inference.fusing import fuse_norms, halve
 from frcnn_cli.inference.onnx_backend import open_session
@@ -60,8 +60,7 @@ def export_onnx(
     graph.producer_name, graph.producer_version = "frcnn", __version__
     helper.set_model_props(graph, info.to_metadata())
     onnx.checker.check_model(graph)
-    with replacing(path) as scratch:
-        scratch.write_bytes(graph.SerializeToString())
+    write_file(path, graph.SerializeToString())
     return agreement
 
 

@@ -34,6 +34,7 @@ class TorchBackend(Backend):
     """Runs a fused copy of `model`: in half precision and in batches on a GPU.
 
     `long_job` spends some start-up time on faster CPU layers. `graphs` replays CUDA graphs.
+    `proposals` stops after the first stage.
     """
 
     def __init__(
@@ -44,11 +45,14 @@ class TorchBackend(Backend):
         long_job: bool = False,
         graphs: bool = False,
         batch_size: int | None = None,
+        proposals: bool = False,
     ) -> None:
         self.info, self.device = info, device
         self.model = fuse_norms(copy.deepcopy(model).cpu())
         self.description = f"PyTorch on {device}"
-        self._predict: Callable[[Tensor, Tensor], Prediction] = self.model.predict
+        self._predict: Callable[[Tensor, Tensor], Prediction] = (
+            self.model.propose if proposals else self.model.predict
+        )
         self._nms: Kernel = "torchvision"
         if device.type == "cuda":
             halve(self.model).to(device)

@@ -60,6 +60,14 @@ class FasterRCNN(nn.Module):
         least = self.config.output.score_floor if floor is None else floor
         return self.head.predict(maps, proposals, sizes, least)
 
+    def propose(self, batch: Tensor, sizes: Tensor) -> Prediction:
+        """The first stage alone, as detections of class 0 whose scores give their rank."""
+        boxes, valid = self.rpn.propose(self._scan(batch)[1], sizes)
+        scores = valid / valid.cumsum(dim=1).clamp(min=1)
+        return Prediction(
+            boxes, scores, torch.zeros_like(valid, dtype=torch.long), valid.sum(dim=1)
+        )
+
     def losses(self, batch: Tensor, sizes: Tensor, targets: Targets) -> dict[str, Tensor]:
         """Approximate joint training: no gradient flows through the proposals' coordinates."""
         maps, levels = self._scan(batch)

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.files import replacing
+from frcnn_cli.files import write_file
 from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.info import ModelInfo, read_weights_info
@@ -21,8 +21,7 @@ def save_model(model: FasterRCNN, info: ModelInfo, path: Path, half: bool = Fals
         name: tensor.to("cpu", torch.half if half and name in matrices else None).contiguous()
         for name, tensor in model.state_dict().items()
     }
-    with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(tensors, info.to_metadata()))
+    write_file(path, safetensors.torch.save(tensors, info.to_metadata()))
 
 
 def load_any(files: ModelFiles) -> tuple[FasterRCNN, ModelInfo]:

@@ -2,12 +2,17 @@
 
 import colorsys
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from frcnn_cli.console import printable
 from frcnn_cli.data.images import ImageSource, load_picture
 from frcnn_cli.detections import Detections
+from frcnn_cli.geometry import box_sides
 from frcnn_cli.output.fonts import legible
 
 Colour = tuple[int, int, int]
@@ -15,6 +20,8 @@ Rectangle = tuple[float, float, float, float]
 
 _GOLDEN_TURN = (math.sqrt(5) - 1) / 2
 _LONGEST_LABEL = 40
+_MOST_TAGS_AVOIDED = 200
+THUMBNAIL_SIDE = 520
 
 
 def class_colour(class_id: int) -> Colour:
@@ -33,11 +40,16 @@ def draw(image: ImageSource, detections: Detections) -> Image.Image:
     return annotate(load_picture(image).image.copy(), detections)
 
 
-def annotate(canvas: Image.Image, detections: Detections) -> Image.Image:
+def annotate(canvas: Image.Image, detections: Detections, scores: bool = True) -> Image.Image:
     """Draw on `canvas` itself."""
     pen = ImageDraw.Draw(canvas)
     extent = math.sqrt(canvas.width * canvas.height)
     line, text_size = max(1, round(extent / 220)), max(11, round(extent / 36))
+    if detections:
+        # Many small objects in a large picture must not vanish under their tags.
+        typical = float(np.median(box_sides(detections.boxes).max(axis=1)))
+        text_size = max(11, round(extent / 150), min(text_size, round(typical / 4)))
+        line = max(1, min(line, round(text_size / 6)))
     margin = max(2, text_size // 5)
     for each in reversed(list(detections)):
         pen.rectangle(each.box, outline=class_colour(each.class_id), width=line)
@@ -47,14 +59,33 @@ def annotate(canvas: Image.Image, detections: Detections) -> Image.Image:
     texts = []
     for each in detections:
         name, font = legible(printable(each.label)[:_LONGEST_LABEL], text_size)
-        text = f"{name} {each.score:.2f}"
+        text = f"{name} {each.score:.2f}" if scores else name
         size = (font.getlength(text) + 2 * margin, text_size + 2 * margin)
-        tags.append(_place_tag(each.box, size, canvas.size, tags))
+        tags.append(_place_tag(each.box, size, canvas.size, tags[:_MOST_TAGS_AVOIDED]))
         texts.append((text, font, class_colour(each.class_id)))
     for tag, (text, font, colour) in reversed(list(zip(tags, texts, strict=True))):
         pen.rectangle(tag, fill=colour)
         pen.text((tag[0] + margin, (tag[1] + tag[3]) / 2), text, _ink_on(colour), font, "lm")
     return canvas
+
+
+def thumbnail(path: Path, detections: Detections, scores: bool = True) -> Image.Image:
+    scale = THUMBNAIL_SIDE / max(detections.width, detections.height)
+    size = [max(1, round(side * scale)) for side in (detections.width, detections.height)]
+    image = load_picture(path, lambda _: scale).image.resize((size[0], size[1]))
+    return annotate(image, replace(detections, boxes=detections.boxes * scale), scores)
+
+
+def contact_sheet(pictures: Sequence[Image.Image], columns: int = 4) -> Image.Image:
+    width, height = (max((each.size[axis] for each in pictures), default=0) + 6 for axis in (0, 1))
+    size = (
+        width * min(columns, len(pictures) or 1),
+        height * (math.ceil(len(pictures) / columns) or 1),
+    )
+    sheet = Image.new("RGB", size, "white")
+    for number, picture in enumerate(pictures):
+        sheet.paste(picture, (number % columns * width, number // columns * height))
+    return sheet
 
 
 def _place_tag(

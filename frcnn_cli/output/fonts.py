@@ -37,3 +37,10 @@ def legible(text: str, size: int) -> tuple[str, Font]:
     from anyascii import anyascii
 
     return legible(anyascii(text), size)
+
+
+def for_default_font(text: str) -> str:
+    """For the charts' font, which has Latin, Greek and Cyrillic letters."""
+    from anyascii import anyascii
+
+    return "".join(letter if ord(letter) < 0x530 else anyascii(letter) for letter in text)

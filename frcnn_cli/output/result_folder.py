@@ -2,72 +2,115 @@
 
 import itertools
 import json
+import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
 
 from frcnn_cli.data.images import read_header
+from frcnn_cli.data.video import is_video, read_facts
+from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.files import replacing
+from frcnn_cli.files import replacing, write_file
 
-MARK = b"Annotated by frcnn"
-"""The JPEG comment by which our pictures are told from the user's."""
+MARK = "Annotated by frcnn"
+"""The comment by which our pictures and videos are told from the user's."""
+
+
+class Place(NamedTuple):
+    """Where one input's results go."""
+
+    source: Path
+    folder: Path
+    name: Path
+    """Below `folder`, with the input's own suffix; no two inputs share its stem."""
+
+    @property
+    def record(self) -> Path:
+        return self.folder / self.name.with_suffix(".jsonl" if is_video(self.source) else ".json")
+
+    @property
+    def picture(self) -> Path:
+        return self.folder / self.name.with_suffix(".mp4" if is_video(self.source) else ".jpg")
+
+    def earlier_record(self) -> dict[str, Any] | None:
+        """What an earlier call wrote here for the same input; of a video, its first frame."""
+        try:
+            with self.record.open("rb") as file:
+                record = json.loads(file.readline())
+            ours = record.keys() >= {"model", "detections"} and self.source.samefile(
+                record["image"]
+            )
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            return None
+        return record if ours else None
 
 
 def is_annotated(path: Path) -> bool:
     try:
-        return read_header(path).comment == MARK
+        return (
+            read_facts(path).comment == MARK
+            if is_video(path)
+            else read_header(path).comment == MARK.encode()
+        )
     except FrcnnError:
         return False
 
 
-def record_paths(images: Sequence[Path], folder: Path) -> Iterator[Path]:
-    """For each image, where its JSON goes in `folder`. Its picture has the same stem.
-
-    Subfolders repeat the inputs' own, from where they part.
-    """
-    parents = {os.path.dirname(os.path.abspath(image)) for image in images}
+def find_places(sources: Sequence[Path], folder: Path) -> Iterator[Place]:
+    """Subfolders repeat the inputs' own, from where those part."""
+    parents = {os.path.dirname(os.path.abspath(source)) for source in sources}
     one_drive = len({os.path.splitdrive(parent)[0] for parent in parents}) == 1
     common = os.path.commonpath(parents) if one_drive else None
-    inputs = {os.path.realpath(image) for image in images}
-    taken = set()
-    for image in images:
-        inner = folder / os.path.relpath(image.parent, common) if common else folder
-        typed = f"{image.stem}-{image.suffix[1:]}"
-        names = itertools.chain((image.stem, typed), (f"{typed}-{n}" for n in itertools.count(2)))
-        record = next(
-            record
-            for record in (inner / f"{name}.json" for name in names)
-            if str(record).casefold() not in taken and _is_free(record, image, inputs)
+    inputs = {os.path.realpath(source) for source in sources}
+    taken = {"classes"}  # YOLO's list of names would meet a label file of that name.
+
+    def is_free(place: Place) -> bool:
+        picture, stem = place.picture, str(place.name.with_suffix("")).casefold()
+        is_foreign = os.path.exists(picture) and (
+            os.path.realpath(picture) in inputs or not is_annotated(picture)
         )
-        taken.add(str(record).casefold())
-        yield record
-
-
-def _is_free(record: Path, image: Path, inputs: set[str]) -> bool:
-    """Whether whatever has these names is an earlier result for the same image."""
-    picture = record.with_suffix(".jpg")
-    if os.path.exists(picture) and (
-        os.path.realpath(picture) in inputs or not is_annotated(picture)
-    ):
-        return False
-    if not os.path.exists(record):
+        if (
+            stem in taken
+            or is_foreign
+            or (os.path.exists(place.record) and not place.earlier_record())
+        ):
+            return False
+        taken.add(stem)
         return True
-    try:
-        earlier = json.loads(record.read_bytes())
-        return earlier.keys() >= {"model", "detections"} and image.samefile(earlier["image"])
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return False
+
+    for source in sources:
+        inner = Path(os.path.relpath(source.parent, common) if common else "")
+        typed = f"{source.stem}-{source.suffix[1:]}"
+        stems = itertools.chain((source.stem, typed), (f"{typed}-{n}" for n in itertools.count(2)))
+        places = (
+            Place(source, folder, inner / f"{stem}{source.suffix or '.jpg'}") for stem in stems
+        )
+        yield next(filter(is_free, places))
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
-    with replacing(path, durable=False) as scratch:
-        scratch.write_bytes(json.dumps(record).encode() + b"\n")
+    write_file(path, json.dumps(record).encode() + b"\n", durable=False)
 
 
 def write_picture(path: Path, picture: Image.Image) -> None:
+    if path.exists() and not is_annotated(path):
+        raise FrcnnError(f"{path} exists and is not ours to replace.")
     with replacing(path, durable=False) as scratch:
         picture.save(scratch, "JPEG", quality=90, comment=MARK)
+
+
+def write_crops(place: Place, image: Image.Image, found: Detections, frame: int | None) -> None:
+    """Each object as `crops/CLASS/NAME-N.jpg`."""
+    stem = place.name.stem if frame is None else f"{place.name.stem}-frame{frame}"
+    for number, each in enumerate(found, start=1):
+        folder = re.sub(r"[^\w -]", "_", each.label)[:60].strip() or "_"
+        x1, y1, x2, y2 = each.box
+        crop = image.crop((math.floor(x1), math.floor(y1), math.ceil(x2), math.ceil(y2)))
+        write_picture(
+            place.folder / "crops" / folder / place.name.with_name(f"{stem}-{number}.jpg"), crop
+        )

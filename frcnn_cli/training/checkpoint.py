@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.files import replacing
+from frcnn_cli.files import write_file
 
 
 @dataclass
@@ -23,6 +23,7 @@ class State:
     validation_seconds: float | None = None
     best_map: float | None = None
     best_step: int = 0
+    validations_since_best: int = 0
     log: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -33,8 +34,7 @@ class Checkpoint(NamedTuple):
     def save(self, path: Path) -> None:
         buffer = io.BytesIO()  # So that a full disk raises OSError, not torch's own error.
         torch.save({"state": asdict(self.state), "learner": self.learner}, buffer)
-        with replacing(path) as scratch:
-            scratch.write_bytes(buffer.getbuffer())
+        write_file(path, buffer.getbuffer())
 
     @staticmethod
     def load(path: Path) -> "Checkpoint | None":

@@ -8,7 +8,6 @@ from itertools import takewhile
 from statistics import fmean
 from typing import NamedTuple
 
-import msgspec
 import torch
 from torch import Tensor
 
@@ -16,8 +15,8 @@ from frcnn_cli.console import notice
 from frcnn_cli.data.sources import dataset_name
 from frcnn_cli.distributed import Team
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_results
-from frcnn_cli.files import replacing
+from frcnn_cli.evaluation.results import tabulate
+from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_table
 from frcnn_cli.inference.torch_backend import TorchBackend
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.faster_rcnn import FasterRCNN
@@ -26,6 +25,7 @@ from frcnn_cli.models.model_file import load_model, save_model
 from frcnn_cli.training.batches import Batch, Batches
 from frcnn_cli.training.checkpoint import Checkpoint, State
 from frcnn_cli.training.display import Display
+from frcnn_cli.training.history import History
 from frcnn_cli.training.learner import Learner
 from frcnn_cli.training.pace import Pace
 from frcnn_cli.training.plan import TrainingData
@@ -68,6 +68,7 @@ class Trainer:
         self.state = saved.state if saved else State()
         if saved:
             self.learner.load_state_dict(saved.learner)
+        self.history = History(run, self.state.step)
         self.pace = Pace(recipe, self.state, self.batches.per_epoch, len(self.validation), started)
         self._saved_at = self._reported_at = self._stepped_at = self.pace.seconds()
 
@@ -175,7 +176,7 @@ class Trainer:
         found = join_shares(list(in_time), self.team)
         state.validated_step, state.validation_seconds = state.step, self.pace.seconds() - began
         done = self.validation.subset(range(len(found)))
-        score = score_results(done, found, self.data.metric).map
+        score = score_table(done, tabulate(found, done.classes), self.data.metric).map
         if score is not None:
             self._log(validation_map=score)
             notice(f"Epoch {self._epochs():g}: validation mAP {score:.3f} ({self.data.metric})")
@@ -184,22 +185,29 @@ class Trainer:
     def _save(self, validate: bool) -> None:
         self._require(all(self.team.gather(self.learner.is_finite())))
         score = self._validate() if validate else None
-        self.team.lead(lambda: self._write(score))
+        self.state.progress = self.team.lead(lambda: self._write(score))
         self._saved_at = self._reported_at = self.pace.seconds()
 
-    def _write(self, score: float | None) -> None:
+    def _write(self, score: float | None) -> float:
+        """Save everything. Gives the progress, which is 1 if the run should stop early."""
         state, run = self.state, self.run
+        state.validations_since_best += score is not None
         save_model(self.learner.average, self._info(score), run.last_file)
         if state.best_map is None or (score is not None and score >= state.best_map):
-            state.best_map, state.best_step = score, state.step
+            state.best_map, state.best_step, state.validations_since_best = score, state.step, 0
             save_model(self.learner.average, self._info(score), run.best_file)
-        with replacing(run.metrics_file) as scratch:
-            scratch.write_bytes(msgspec.json.Encoder().encode_lines(state.log))
+        out_of_patience = state.validations_since_best >= (self.recipe.patience or math.inf)
+        if out_of_patience and state.step >= 2 * state.best_step:
+            notice(f"Stopping early: no gain since epoch {self._epochs(state.best_step):g}.")
+            state.progress = 1.0
+        self.history.write(state.log)
         state.seconds = self.pace.seconds()
         Checkpoint(state, self.learner.state_dict()).save(run.checkpoint_file)
         run.initial_file.unlink(missing_ok=True)
+        return state.progress
 
     def _finish(self) -> None:
+        self.history.finish(self.state.log)
         result = RunResult(
             epochs=self._epochs(),
             minutes=round(self.pace.seconds() / 60, 2),

@@ -6,7 +6,7 @@ import time
 from frcnn_cli.training.checkpoint import State
 from frcnn_cli.training.recipe import Recipe
 
-WRAP_UP_SECONDS = 3
+WRAP_UP_SECONDS = 6
 TRAINED_PER_VALIDATED = 6
 """Short epochs skip validation until this many images were trained on for each that it takes."""
 

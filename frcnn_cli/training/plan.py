@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models.catalog import CheckpointHints
+from frcnn_cli.models.catalog import BUNDLED, CheckpointHints
 from frcnn_cli.models.config import ModelConfig, OutputConfig
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.presets import PRESETS
+from frcnn_cli.training.fitting import fit_anchors, fit_input, fit_to_crowds
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig
 
@@ -22,6 +21,10 @@ HELD_OUT_SHARE = 0.15
 MOST_HELD_OUT = 200
 CUDA_BATCH_SIZE = 16
 HEAVY_MODEL_RATE = 2e-4
+# A small set is repeated until about this many images have been seen.
+CPU_IMAGES_SEEN, CUDA_IMAGES_SEEN = 8_000, 30_000
+MOST_EPOCHS = 200
+PATIENCE = 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ class Request:
     learning_rate: float | None = None
     seed: int = 0
 
+    def starting_from(self, source: Source) -> "Request":
+        """A user's own set starts from the bundled detector, unless another design is asked for."""
+        chosen = self.init or self.preset or self.backbone or not self.pretrained
+        return self if chosen or not source.is_own else replace(self, init=BUNDLED)
+
 
 class TrainingData(NamedTuple):
     train: Dataset
@@ -51,7 +59,6 @@ def plan_run(
     source: Source, request: Request, initial: ModelInfo | None, cuda: bool, processes: int
 ) -> tuple[RunConfig, TrainingData]:
     model = _as_our_own(initial.config) if initial else _from_preset(request)
-    model = replace(model, input=model.input.with_sides(*request.size))
     if source.train_split is None:
         raise FrcnnError(
             f"{source.locator} has no training split, only {', '.join(source.splits)}."
@@ -65,14 +72,21 @@ def plan_run(
             raise FrcnnError("Training needs two images or more, since one is kept to validate.")
         count = min(MOST_HELD_OUT, math.ceil(HELD_OUT_SHARE * len(labelled)))
         held_out = tuple(labelled.sample(count, request.seed).ids.tolist())
+    if source.is_own and model.is_light:
+        model = fit_input(model, labelled, cuda)
+    model = replace(model, input=model.input.with_sides(*request.size))
+    if source.is_own:
+        model = fit_anchors(model, labelled)
     config = RunConfig(
         dataset=source.locator,
         train_split=source.train_split,
         validation_split=source.validation_split,
         held_out=held_out,
         classes=labelled.classes,
-        model=_fit_to_crowds(model, labelled),
-        recipe=_choose_recipe(request, model, cuda, processes),
+        model=fit_to_crowds(model, labelled),
+        recipe=_choose_recipe(
+            request, model, len(labelled) if source.is_own else None, cuda, processes
+        ),
         pretrained=request.pretrained,
         init=Path(request.init).name if request.init else None,
     )
@@ -113,30 +127,20 @@ def _from_preset(request: Request) -> ModelConfig:
     return replace(model, backbone=backbone)
 
 
-def _fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
-    """Leave room for the most crowded image, at every stage that keeps a fixed count."""
-    most = int(np.bincount(dataset.objects["image"]).max())
-    rpn = model.rpn
-    return replace(
-        model,
-        output=replace(model.output, max_detections=max(model.output.max_detections, 2 * most)),
-        rpn=replace(
-            rpn,
-            proposals=max(rpn.proposals, 3 * most),
-            top_per_level=max(rpn.top_per_level, 6 * most),
-            train_proposals=max(rpn.train_proposals, 3 * most),
-            train_top_per_level=max(rpn.train_top_per_level, 6 * most),
-        ),
-    )
-
-
-def _choose_recipe(request: Request, model: ModelConfig, cuda: bool, processes: int) -> Recipe:
+def _choose_recipe(
+    request: Request, model: ModelConfig, own_images: int | None, cuda: bool, processes: int
+) -> Recipe:
     base = Recipe()
     cuda_batch = CUDA_BATCH_SIZE if model.is_light else base.batch_size
     batch_size = request.batch_size or processes * (cuda_batch if cuda else base.batch_size)
     rate = base.learning_rate if model.is_light else HEAVY_MODEL_RATE
+    epochs = base.epochs
+    if own_images and epochs:
+        wanted = (CUDA_IMAGES_SEEN if cuda else CPU_IMAGES_SEEN) / own_images
+        epochs = min(MOST_EPOCHS, max(epochs, round(wanted)))
     return Recipe(
-        epochs=None if request.minutes else request.epochs or base.epochs,
+        epochs=None if request.minutes else request.epochs or epochs,
+        patience=PATIENCE if own_images and not request.epochs else None,
         minutes=request.minutes,
         batch_size=batch_size,
         learning_rate=request.learning_rate or rate * math.sqrt(batch_size / base.batch_size),

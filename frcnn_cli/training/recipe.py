@@ -10,6 +10,8 @@ class Recipe:
     epochs: int | None = 12
     minutes: float | None = None
     """Bounds the whole run, in place of `epochs`."""
+    patience: int | None = None
+    """Stop after this many validations with no gain, if they span half the run so far."""
     batch_size: int = 4
     learning_rate: float = 8e-4
     pretrained_rate_share: float = 0.25

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.files import RUNS, replacing
+from frcnn_cli.files import RUNS, write_file
 from frcnn_cli.models.catalog import BEST_WEIGHTS
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.info import decode_versioned
@@ -90,5 +90,4 @@ class RunFolder:
 
 
 def write_json(path: Path, value: object) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    write_file(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")

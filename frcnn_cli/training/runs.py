@@ -51,10 +51,12 @@ def _create(
     if out:
         RunFolder.require_free(out)
     source, initial, known = open_source(dataset), None, None
+    request = request.starting_from(source)
     if request.init:
         from frcnn_cli.models.model_file import load_any
 
         initial, known = load_any(locate(request.init, request.hints))
+    notice(f"Dataset: {source.locator} ({source.format})")
     config, data = plan_run(source, request, known, cuda, processes)
     run = RunFolder(out or new_run_folder("train"))
     if initial and known:
@@ -77,7 +79,8 @@ def _train(run: RunFolder, config: RunConfig, data: TrainingData, began: float, 
     if config.recipe.batch_size % team.size:
         raise UsageError(f"A batch of {config.recipe.batch_size} cannot be shared by {team.size}.")
     notice(
-        f"Run {run.path}: {config.model.backbone.name} on {device}, "
+        f"Run {run.path}: {config.init or config.model.backbone.name} at "
+        f"{config.model.input.short_side} pixels on {device}, "
         f"{counted(len(config.classes), 'class')}, {counted(len(data.train), 'image')} to train "
         f"and {len(data.validation):,} to validate"
     )

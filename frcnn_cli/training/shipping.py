@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from frcnn_cli.console import notice
 from frcnn_cli.data.images import load_picture
 from frcnn_cli.data.named import NAMED_SETS, is_downloaded
+from frcnn_cli.distributed import Team
 from frcnn_cli.errors import UsageError
-from frcnn_cli.evaluation.scoring import score_model
+from frcnn_cli.evaluation.scoring import run_model, score_table
 from frcnn_cli.files import new_run_folder
 from frcnn_cli.inference.agreement import Agreement
-from frcnn_cli.inference.engines import open_backend
 from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
 from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.training.lookup import TestSet, load_test_set, training_set_of
@@ -70,4 +70,5 @@ def _samples(test: TestSet) -> Iterator[NDArray[np.uint8]]:
 
 def _score(files: ModelFiles, test: TestSet, limit: int) -> float:
     part = test.first(limit)
-    return score_model(open_backend(files, "cpu", len(part)), part, test.source.metric).required_map
+    results = run_model(files, "auto", part, test.source.metric, Team("cpu"))
+    return score_table(part, results, test.source.metric).required_map

@@ -1,0 +1,75 @@
+"""Fitting a model's input size, anchors and counts to a dataset."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.geometry import box_sides
+from frcnn_cli.models.config import ModelConfig, RpnConfig
+
+LEAST_OBJECT_SIDE = 16
+"""The input grows until nine objects in ten are this many pixels across."""
+MOST_CPU_SIDE, MOST_CUDA_SIDE = 640, 1024
+MOST_BOXES_SAMPLED = 20_000
+WORTHWHILE_ANCHOR_GAIN = 0.05
+"""In mean IoU. For less, anchors that a trained RPN already knows are kept."""
+
+
+def input_sides(model: ModelConfig, dataset: Dataset) -> NDArray[np.float64]:
+    """The width and height of the objects, or of a sample of them, at the model's input."""
+    objects = dataset.objects[:: math.ceil(len(dataset.objects) / MOST_BOXES_SAMPLED) or 1]
+    scales = [model.input.scale_for(size) for size in dataset.sizes[objects["image"]].tolist()]
+    return box_sides(objects["box"]) * np.array(scales).reshape(-1, 1)
+
+
+def best_anchor_iou(rpn: RpnConfig, sides: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How well each box's shape fits its best anchor's, centre on centre."""
+    stretches = np.sqrt(rpn.ratios)
+    anchors = np.array([(s / r, s * r) for level in rpn.sizes for s in level for r in stretches])
+    shared = np.minimum(sides[:, None], anchors).prod(axis=2)
+    return (shared / (sides.prod(axis=1)[:, None] + anchors.prod(axis=1) - shared)).max(axis=1)
+
+
+def fit_input(model: ModelConfig, dataset: Dataset, cuda: bool) -> ModelConfig:
+    """Enlarge the input for small objects, but not beyond what the images themselves hold."""
+    small = np.percentile(np.sqrt(input_sides(model, dataset).prod(axis=1)), 10)
+    side, native = model.input.short_side, np.median(dataset.sizes.min(axis=1))
+    wanted = min(
+        side * LEAST_OBJECT_SIDE / small, native, MOST_CUDA_SIDE if cuda else MOST_CPU_SIDE
+    )
+    return replace(model, input=model.input.with_sides(max(side, 32 * round(wanted / 32))))
+
+
+def fit_anchors(model: ModelConfig, dataset: Dataset) -> ModelConfig:
+    sides, rpn = input_sides(model, dataset), model.rpn
+    ratios = np.percentile(sides[:, 1] / sides[:, 0], np.linspace(10, 90, len(rpn.ratios)))
+    small = float(np.percentile(np.sqrt(sides.prod(axis=1)), 10))
+    shrink = min(1.0, max(0.3, small / rpn.sizes[0][0]))
+    finer = (tuple(round(size * shrink, 1) for size in rpn.sizes[0]), *rpn.sizes[1:])
+    for change in ({"sizes": finer}, {"ratios": tuple(ratios.clip(0.05, 20).round(2).tolist())}):
+        changed = replace(rpn, **change)  # type: ignore[arg-type]
+        gain = best_anchor_iou(changed, sides).mean() - best_anchor_iou(rpn, sides).mean()
+        rpn = changed if gain > WORTHWHILE_ANCHOR_GAIN else rpn
+    return replace(model, rpn=rpn)
+
+
+def fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
+    """Leave room for the most crowded image, at every stage that keeps a fixed count."""
+    counts = np.bincount(dataset.objects["image"])
+    most, rpn, sampling = int(counts.max()), model.rpn, model.head.sampling
+    regions = max(sampling.count, min(256, 32 * math.ceil(counts.mean() * 12 / 32)))
+    return replace(
+        model,
+        output=replace(model.output, max_detections=max(model.output.max_detections, 2 * most)),
+        head=replace(model.head, sampling=replace(sampling, count=regions)),
+        rpn=replace(
+            rpn,
+            proposals=max(rpn.proposals, 3 * most),
+            top_per_level=max(rpn.top_per_level, 6 * most),
+            train_proposals=max(rpn.train_proposals, 3 * most),
+            train_top_per_level=max(rpn.train_top_per_level, 6 * most),
+        ),
+    )

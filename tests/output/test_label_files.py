@@ -1,0 +1,44 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+
+from frcnn_cli import Detections
+from frcnn_cli.data.sources import open_source
+from frcnn_cli.output.label_files import WRITERS
+from tests.helpers import ASTRONAUT, CAT, save_image
+
+CLASSES = ("=cmd()", "unused", 'é, "<b>"')
+BOXES = np.array([[10.0, 20, 30, 60], [0, 0, 80, 100]])
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_format_loads_back_to_the_same_boxes(kind, tmp_path):
+    photo = save_image(tmp_path / "turned.jpg", orientation=6)
+    found = Detections(BOXES, np.array([0.9, 0.8]), np.array([0, 2]), CLASSES, 80, 100)
+    with WRITERS[kind](tmp_path / "set", CLASSES) as writer:
+        writer.add(photo, Path("a/x.jpg"), found)
+        writer.add(photo, Path("b/x.jpg"), found[:0])
+    source = open_source("set")
+    dataset = source.load(source.test_split)
+    assert source.format == kind and source.validation_split is None and len(dataset) == 2
+    assert dataset.path(0).parent.name == "a" and dataset.truth(0).labels == found.labels
+    np.testing.assert_allclose(dataset.objects["box"], BOXES, atol=1e-3)
+    if kind == "csv":
+        assert ",'=cmd()," in Path("set/labels.csv").read_text(encoding="utf-8")
+    if kind == "coco":
+        assert len(COCO("set/annotations.json").anns) == 2
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_detect_s_folder_is_a_dataset_of_clean_images(frcnn, kind):
+    assert frcnn("detect", CAT, ASTRONAUT, "--format", kind, "--out", "found").code == 0
+    source = open_source("found")
+    dataset = source.load(source.test_split)
+    assert {dataset.path(n).read_bytes() for n in (0, 1)} == {
+        CAT.read_bytes(),
+        ASTRONAUT.read_bytes(),
+    }
+    assert json.loads(frcnn("eval", "--dataset", "found", "--json").out)["map"] > 0.9
