@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from frcnn_cli.devices import resolve_device
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import write_file
-from frcnn_cli.machine import reuse_freed_memory, usable_cores
+from frcnn_cli.machine import reuse_freed_memory
 
 T = TypeVar("T")
 
@@ -93,8 +93,7 @@ def _kind(device: str) -> str:
 
 def _member(rank: int, job: Callable[[Team], Any], kind: str, size: int, folder: Path) -> None:
     reuse_freed_memory()
-    threads = max(1, usable_cores() // size)
-    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "OMP_NUM_THREADS": threads}
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
     os.environ.update({name: str(value) for name, value in place.items()})
     if sys.platform == "linux":  # One machine's processes need no port open to the network.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")

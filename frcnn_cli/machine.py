@@ -9,17 +9,22 @@ from pathlib import Path
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
-def usable_cores() -> int:
-    """The cores that affinity, a container's quota and `OMP_NUM_THREADS` leave to us."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [cores or 1]
+def process_cores() -> int:
+    """This process's share of the cores that affinity and a container's quota allow."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     if _CPU_QUOTA.exists():
         quota, period = _CPU_QUOTA.read_text().split()
         if quota != "max":
-            limits.append(math.ceil(int(quota) / int(period)))
-    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
-        limits.append(int(threads))
-    return max(1, min(limits))
+            cores = min(cores, math.ceil(int(quota) / int(period)))
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+
+
+def usable_cores() -> int:
+    """The threads to compute on: as `process_cores`, or fewer if `OMP_NUM_THREADS` says so."""
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(process_cores(), int(threads))) if threads.isdigit() else process_cores()
 
 
 def reuse_freed_memory() -> None:

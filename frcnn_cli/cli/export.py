@@ -27,6 +27,7 @@ def export(
         ),
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="Images to measure that cost on.")] = 200,
+    device: options.Device = "auto",
     class_names: options.ClassNames = None,
     size: options.Size = None,
     norm_eps: options.NormEps = None,
@@ -35,6 +36,7 @@ def export(
 
     Example: frcnn export --onnx --out detector.onnx
     """
+    from frcnn_cli.devices import require_device
     from frcnn_cli.training.lookup import chosen_or_newest
     from frcnn_cli.training.shipping import ship
 
@@ -44,8 +46,9 @@ def export(
         raise UsageError("Give --half or --int8, not both.")
     if out and out.suffix.lower() != ".onnx":
         raise UsageError(f"--out must end in .onnx, which {out} does not.")
+    require_device(device)
     files = chosen_or_newest(model, options.checkpoint_hints(class_names, size, norm_eps))
-    path, agreement, cost = ship(files, out, half, int8, dataset, limit)
+    path, agreement, cost = ship(files, out, half, int8, dataset, limit, device)
     notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
     if cost:
         print(f"mAP ({cost.metric}): {cost.before:.4f} in float32, {cost.after:.4f} as exported")

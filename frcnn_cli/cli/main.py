@@ -1,5 +1,6 @@
 """The `frcnn` command. Each command imports what it needs as it runs, so `--help` is quick."""
 
+import re
 import sys
 from typing import Annotated
 
@@ -53,3 +54,11 @@ def main() -> None:
     except (FrcnnError, OSError) as error:
         complain(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except (MemoryError, RuntimeError) as error:
+        # By its words, since torch's own class would need torch imported.
+        if isinstance(error, RuntimeError) and not re.search(
+            "(out of|allocate) memory", str(error)
+        ):
+            raise
+        complain("Out of memory. Try a smaller --batch or --size.")
+        sys.exit(1)

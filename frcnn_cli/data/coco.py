@@ -1,11 +1,13 @@
 """COCO JSON."""
 
+import codecs
 import re
 from collections import defaultdict
 from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -21,7 +23,7 @@ _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_
 
 
 # Declaring only these fields lets the parser skip the outlines, which are most of a file.
-class _Image(msgspec.Struct):
+class _Image(msgspec.Struct, gc=False):
     id: Id
     file_name: str = ""
     width: float | None = None
@@ -38,7 +40,7 @@ class _Annotation(msgspec.Struct, gc=False):
 
 class _Category(msgspec.Struct):
     id: Id
-    name: str | int
+    name: Annotated[str, msgspec.Meta(pattern=r"\S")] | int
 
 
 class _File(msgspec.Struct):
@@ -74,11 +76,11 @@ def _read_only(tree: Tree, paths: list[Path], split: str) -> RawLabels:
 
 
 def read_file(path: Path, tree: Tree, split: str | None) -> RawLabels:
-    text = read_text(path)
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)  # As text it would take twice as long.
     try:
         file = msgspec.json.decode(text, type=_File, strict=False)
-    except msgspec.DecodeError as error:
-        parse_json(text, path)  # Names the line, if the JSON itself is broken.
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        parse_json(read_text(path), path)  # Names the line, if the JSON itself is broken.
         raise FrcnnError(f"{path}: not COCO labels: {error}") from None
 
     del text

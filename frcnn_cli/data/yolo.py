@@ -64,7 +64,9 @@ def splits_of(path: Path, tree: Tree) -> Splits:
         splits = {
             name: read for name, read in splits.items() if name not in map(split_named, repeats)
         }
-    return splits or _bare_splits(tree, names, poses)
+    bare = _bare_splits(tree, names, poses) if "test" not in splits else {}
+    # Roboflow's older files leave out a test folder that is there.
+    return ({"test": bare["test"]} if "test" in bare else {}) | splits if splits else bare
 
 
 def _names(value: Any, path: Path) -> list[str]:

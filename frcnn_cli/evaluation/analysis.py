@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.evaluation.voc_ap import MATCH_IOU, ranked_hits
+from frcnn_cli.evaluation.voc_ap import MATCH_IOU, precision_envelope, ranked_hits
 from frcnn_cli.geometry import Array, box_iou
 
 NEAR_IOU = 0.1
@@ -22,7 +22,7 @@ CAUSES = {
 @dataclass(frozen=True)
 class Curves:
     precision_recall: dict[str, tuple[Array, Array]]
-    """Each class's recalls and precisions, rank by rank."""
+    """Each class's recalls, rank by rank, and the best precision at that recall or more."""
     thresholds: Array
     f1: Array
     """Over all classes together, for each of `thresholds`."""
@@ -46,7 +46,7 @@ class Errors:
 def trace_curves(dataset: Dataset, results: NDArray[np.void]) -> Curves:
     ranked = ranked_hits(dataset, results)
     curves = {
-        name: (np.cumsum(hits) / wanted, np.cumsum(hits) / np.arange(1, len(hits) + 1))
+        name: (np.cumsum(hits) / wanted, precision_envelope(np.cumsum(hits))[:-1])
         for name, (_, hits, wanted) in ranked.items()
     }
     scores = np.concatenate([each.scores for each in ranked.values()])

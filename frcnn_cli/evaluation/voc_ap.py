@@ -61,7 +61,7 @@ def _judge(ranked: NDArray[np.void], truth: NDArray[np.void], ignored: NDArray[n
     return Ranked(ranked["score"][counted], hits[counted], int((~ignored).sum()))
 
 
-def _precision_envelope(found: NDArray[np.int64]) -> NDArray[np.float64]:
+def precision_envelope(found: NDArray[np.int64]) -> NDArray[np.float64]:
     """The best precision at each rank or a later one, then a zero."""
     precision = np.append(found / np.arange(1, len(found) + 1), 0)
     return np.maximum.accumulate(precision[::-1])[::-1]
@@ -70,8 +70,8 @@ def _precision_envelope(found: NDArray[np.int64]) -> NDArray[np.float64]:
 def eleven_point_ap(found: NDArray[np.int64], wanted: int) -> float:
     # Compared in integers, so that a recall of exactly 0.3 reaches the threshold 0.3.
     ranks = np.searchsorted(10 * found, np.arange(11) * wanted)
-    return float(_precision_envelope(found)[ranks].mean())
+    return float(precision_envelope(found)[ranks].mean())
 
 
 def area_ap(found: NDArray[np.int64], wanted: int) -> float:
-    return float((_precision_envelope(found)[:-1] * np.diff(found, prepend=0)).sum() / wanted)
+    return float((precision_envelope(found)[:-1] * np.diff(found, prepend=0)).sum() / wanted)

@@ -7,7 +7,7 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from frcnn_cli.errors import UsageError
+from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.models.config import BackboneConfig
 from frcnn_cli.models.folding import fold_batch_norms, trace_calls
 
@@ -26,7 +26,8 @@ def create_classifier(name: str, pretrained: bool, **options: Any) -> Any:
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
     except Exception as error:  # timm and the hub client raise many kinds.
-        raise UsageError(f"Cannot load the backbone '{name}': {error}") from error
+        kind = FrcnnError if pretrained else UsageError
+        raise kind(f"Cannot load the backbone '{name}': {error}") from error
 
 
 class PretrainedPart(nn.Module):

@@ -110,6 +110,11 @@ def _locate(model: str | os.PathLike[str]) -> ModelFiles:
     raise UsageError(f"{path} is not a .safetensors, .onnx or .pth model.")
 
 
+def absolute(model: str) -> str:
+    """What finds the same model from any folder."""
+    return model if model in (BUNDLED, *PUBLISHED) else str(Path(model).expanduser().resolve())
+
+
 def checkpoint_folder() -> Path:
     """Where torchvision itself keeps its downloads, so that neither of us fetches one twice."""
     cache = os.environ.get("XDG_CACHE_HOME", "~/.cache")

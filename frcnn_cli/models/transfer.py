@@ -10,7 +10,6 @@ from frcnn_cli.models.info import ModelInfo
 @torch.no_grad()
 def transfer(source: FasterRCNN, known: tuple[str, ...], target: ModelInfo) -> FasterRCNN:
     """`source`'s weights under `target`'s settings. Classes that both have keep their rows."""
-    torch.manual_seed(0)
     model = FasterRCNN(target.config, len(target.classes))
     old, new = source.state_dict(), model.state_dict()
     pairs = [pair for pair in enumerate(match_classes(target.classes, known)) if pair[1] >= 0]

@@ -18,10 +18,12 @@ from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.results import tabulate
 from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_table
 from frcnn_cli.inference.torch_backend import TorchBackend
-from frcnn_cli.machine import usable_cores
+from frcnn_cli.machine import process_cores, usable_cores
+from frcnn_cli.models.catalog import locate
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.info import ModelInfo, Provenance
-from frcnn_cli.models.model_file import load_model, save_model
+from frcnn_cli.models.model_file import load_any, save_model
+from frcnn_cli.models.transfer import transfer
 from frcnn_cli.training.batches import Batch, Batches
 from frcnn_cli.training.checkpoint import Checkpoint, State
 from frcnn_cli.training.display import Display
@@ -75,7 +77,10 @@ class Trainer:
     def _model(self, with_weights: bool) -> FasterRCNN:
         torch.manual_seed(self.recipe.seed)
         if with_weights and self.config.init:
-            return load_model(self.run.initial_file)[0]
+            source, known = load_any(locate(self.config.init, self.config.init_hints))
+            return transfer(
+                source, known.classes, ModelInfo(self.config.model, self.config.classes)
+            )
         pretrained = with_weights and self.config.pretrained
         return FasterRCNN(self.config.model, len(self.config.classes), pretrained)
 
@@ -104,7 +109,7 @@ class Trainer:
             return
         cuda = self.learner.device.type == "cuda"
         # On the CPU, a loader process pays only where it does not take a core from the model.
-        workers = min(12, usable_cores() - 1 if cuda else usable_cores() // 6)
+        workers = min(12, process_cores() - 1 if cuda else usable_cores() // 6)
         steps = range(self.state.step, sys.maxsize)
         for batch in torch.utils.data.DataLoader(
             self.batches, batch_size=None, sampler=steps, num_workers=workers, pin_memory=cuda
@@ -163,7 +168,7 @@ class Trainer:
             recipe=asdict(self.recipe),
             validation_metric=self.data.metric,
             validation_map=validation_map,
-            init=self.config.init,
+            init=self.config.init_name,
         )
         return ModelInfo(self.config.model, self.config.classes, provenance)
 
@@ -203,7 +208,6 @@ class Trainer:
         self.history.write(state.log)
         state.seconds = self.pace.seconds()
         Checkpoint(state, self.learner.state_dict()).save(run.checkpoint_file)
-        run.initial_file.unlink(missing_ok=True)
         return state.progress
 
     def _finish(self) -> None:

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models.catalog import BUNDLED, CheckpointHints
+from frcnn_cli.models.catalog import BUNDLED, CheckpointHints, absolute
 from frcnn_cli.models.config import ModelConfig, OutputConfig
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.presets import PRESETS
@@ -88,7 +87,8 @@ def plan_run(
             request, model, len(labelled) if source.is_own else None, cuda, processes
         ),
         pretrained=request.pretrained,
-        init=Path(request.init).name if request.init else None,
+        init=request.init and absolute(request.init),
+        init_hints=request.hints,
     )
     return config, divide(source, config, labelled)
 

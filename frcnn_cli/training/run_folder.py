@@ -7,7 +7,7 @@ import msgspec
 
 from frcnn_cli.errors import UsageError
 from frcnn_cli.files import RUNS, write_file
-from frcnn_cli.models.catalog import BEST_WEIGHTS
+from frcnn_cli.models.catalog import BEST_WEIGHTS, CheckpointHints
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.info import decode_versioned
 from frcnn_cli.training.recipe import Recipe
@@ -27,8 +27,13 @@ class RunConfig:
     recipe: Recipe
     pretrained: bool = True
     init: str | None = None
-    """The name of the detector whose weights the run starts from."""
+    """The name or absolute path of the detector whose weights the run starts from."""
+    init_hints: CheckpointHints | None = None
     format_version: int = FORMAT_VERSION
+
+    @property
+    def init_name(self) -> str | None:
+        return Path(self.init).name if self.init else None
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,6 @@ class RunFolder:
         self.checkpoint_file = path / "checkpoint.pt"
         self.best_file = path / BEST_WEIGHTS
         self.last_file = path / "last.safetensors"
-        self.initial_file = path / ".initial.safetensors"
-        """Stands in for the checkpoint of a run with `--init`, until there is one."""
         self.lock_file = path / ".lock"
         self.result_file = path / "result.json"
         """Written last: its presence marks the run as finished."""
@@ -70,7 +73,7 @@ class RunFolder:
 
     def discard(self, folder_too: bool) -> None:
         """Undo the start of a run that took no step."""
-        for path in (self.config_file, self.initial_file, self.lock_file):
+        for path in (self.config_file, self.lock_file):
             path.unlink(missing_ok=True)
         if folder_too:
             self.path.rmdir()

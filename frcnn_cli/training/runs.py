@@ -13,8 +13,8 @@ from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.distributed import Team
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.models.catalog import locate
-from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.catalog import ModelFiles, locate
+from frcnn_cli.models.info import ModelInfo, read_weights_info
 from frcnn_cli.training.plan import Request, TrainingData, divide, plan_run
 from frcnn_cli.training.run_folder import RunConfig, RunFolder, write_json
 
@@ -50,23 +50,23 @@ def _create(
 ) -> tuple[RunFolder, RunConfig, TrainingData]:
     if out:
         RunFolder.require_free(out)
-    source, initial, known = open_source(dataset), None, None
-    request = request.starting_from(source)
-    if request.init:
-        from frcnn_cli.models.model_file import load_any
-
-        initial, known = load_any(locate(request.init, request.hints))
+    source = open_source(dataset)
     notice(f"Dataset: {source.locator} ({source.format})")
-    config, data = plan_run(source, request, known, cuda, processes)
+    request = request.starting_from(source)
+    initial = _describe(locate(request.init, request.hints)) if request.init else None
+    config, data = plan_run(source, request, initial, cuda, processes)
     run = RunFolder(out or new_run_folder("train"))
-    if initial and known:
-        from frcnn_cli.models.model_file import save_model
-        from frcnn_cli.models.transfer import transfer
-
-        info = ModelInfo(config.model, config.classes)
-        save_model(transfer(initial, known.classes, info), info, run.initial_file)
     write_json(run.config_file, config)
     return run, config, data
+
+
+def _describe(files: ModelFiles) -> ModelInfo:
+    """Without torch where possible, so that a run can be resumed from its first second."""
+    if files.weights and not files.is_checkpoint:
+        return read_weights_info(files.weights)
+    from frcnn_cli.models.model_file import load_any
+
+    return load_any(files)[1]
 
 
 def _load_data(config: RunConfig) -> TrainingData:
@@ -79,7 +79,7 @@ def _train(run: RunFolder, config: RunConfig, data: TrainingData, began: float, 
     if config.recipe.batch_size % team.size:
         raise UsageError(f"A batch of {config.recipe.batch_size} cannot be shared by {team.size}.")
     notice(
-        f"Run {run.path}: {config.init or config.model.backbone.name} at "
+        f"Run {run.path}: {config.init_name or config.model.backbone.name} at "
         f"{config.model.input.short_side} pixels on {device}, "
         f"{counted(len(config.classes), 'class')}, {counted(len(data.train), 'image')} to train "
         f"and {len(data.validation):,} to validate"

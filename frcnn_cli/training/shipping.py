@@ -30,7 +30,13 @@ class Cost(NamedTuple):
 
 
 def ship(
-    files: ModelFiles, out: Path | None, half: bool, int8: bool, dataset: str | None, limit: int
+    files: ModelFiles,
+    out: Path | None,
+    half: bool,
+    int8: bool,
+    dataset: str | None,
+    limit: int,
+    device: str,
 ) -> tuple[Path, Agreement, Cost | None]:
     from frcnn_cli.inference.export import export_onnx
     from frcnn_cli.models.model_file import load_any
@@ -40,7 +46,7 @@ def ship(
     if int8 and not dataset:
         raise UsageError("--int8 needs --dataset, to calibrate on and to measure its cost.")
     test = load_test_set(dataset, None, files) if dataset else None
-    before = _score(files, test, limit) if test else None
+    before = _score(files, test, limit, "cpu") if test else None
 
     notice("Exporting, which takes about half a minute")
     path = out or new_run_folder("export") / "model.onnx"
@@ -50,7 +56,7 @@ def ship(
             CachedGraph(files).store(path, info.config)
     if test is None or before is None:
         return path, agreement, None
-    after = _score(ModelFiles(str(path), None, path), test, limit)
+    after = _score(ModelFiles(str(path), None, path), test, limit, device)
     return path, agreement, Cost(test.source.metric, before, after)
 
 
@@ -68,7 +74,7 @@ def _samples(test: TestSet) -> Iterator[NDArray[np.uint8]]:
     return (np.asarray(load_picture(part.path(image)).image) for image in range(len(part)))
 
 
-def _score(files: ModelFiles, test: TestSet, limit: int) -> float:
+def _score(files: ModelFiles, test: TestSet, limit: int, device: str) -> float:
     part = test.first(limit)
-    results = run_model(files, "auto", part, test.source.metric, Team("cpu"))
+    results = run_model(files, "auto", part, test.source.metric, Team(device))
     return score_table(part, results, test.source.metric).required_map

@@ -18,7 +18,8 @@ def load(folder, text):
     "text",
     [
         HEADER + "a.jpg,café,10.5,20,30,40",
-        "\ufeffMy labels;;\r\n\r\nYMax;X Min;Label;y_min;XMAX;File\r\n40;10,5; café ;20;30;A.JPG\r\n;;;;;\r\n",
+        "\ufeffMy labels;;\r\n\r\nYMax;X Min;Label;y_min;XMAX;File\r\n"
+        "40;10,5; café ;20;30;A.JPG\r\n;;;;;\r\n",
         "sep=,\n" + HEADER + 'images\\a.jpg,café,"10,5",20,30,40,\n',
         "image\tx\ty\twidth\theight\tspecies\ra\t10.5\t20\t19.5\t20\tcafé\r",
         "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,100,80,café,.105,.25,.3,.5",

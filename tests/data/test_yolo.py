@@ -17,9 +17,12 @@ def test_a_roboflow_export(names, tmp_path):
     write(root / "data.yaml", f"train: ../train/images\nval: ../valid/images\nnames: {names}\n")
     for name in ("train/images/a", "train/images/empty", "train/images/missing", "valid/images/b"):
         save_image(root / f"{name}.jpg")
+    save_image(root / "test/images/c.jpg")
+    write(root / "test/labels/c.txt", "")
     save_image(tmp_path / "train/images/of-another-set.jpg")
     write(root / "train/labels/a.txt", "\ufeff0 0.5 0.5 0.2 0.5\r\n\r\n1\t.1 .1 .3 .1 .2 .5\r\n")
     write(root / "train/labels/empty.txt", "")
+    assert open_source(str(root)).test_split == "test"
     dataset = open_source(str(root)).load("train")
     assert dataset.classes == ("no", "café") and dataset.ids.tolist() == ["a", "empty", "missing"]
     np.testing.assert_allclose(dataset.objects["box"], [[40, 20, 60, 60], [10, 8, 30, 40]])
