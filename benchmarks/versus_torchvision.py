@@ -63,7 +63,7 @@ def serve(contender, case, pipe):
     torch.set_flush_denormal(True)
     cuda = case.device == "cuda"
     step = contender(case)
-    for number in range(3 * len(case.photos) if cuda else 1):
+    for number in range(len(case.photos) * (3 if cuda else 1)):
         step(number % len(case.photos))
     pipe.send("ready")
     while pipe.recv():

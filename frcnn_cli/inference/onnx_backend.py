@@ -28,6 +28,8 @@ def open_session(
     options.log_severity_level = _ERRORS_ONLY
     # Its plans are kept for each image size, and would grow with a folder's variety.
     options.enable_mem_pattern = False
+    # Smaller shares of work keep one slow core from holding up the rest.
+    options.add_session_config_entry("session.dynamic_block_base", "4")
     providers: list[object] = ["CPUExecutionProvider"]
     if device != "cpu":
         onnxruntime.preload_dlls()

@@ -123,3 +123,9 @@ def test_done_inputs_are_skipped_and_crops_are_saved(frcnn, tmp_path):
     ]
     table = (tmp_path / "out/model-labelled-2/labels.csv").read_text()
     assert ",cat," in table and ",person," in table
+
+
+def test_fifty_megapixels_and_grey(frcnn):
+    Image.open(CAT).convert("L").resize((8700, 5800), Image.Resampling.NEAREST).save("large.jpg")
+    (record,) = frcnn("detect", "large.jpg", "--json", "--no-images").records
+    assert record["width"] == 8700 and record["detections"][0]["label"] == "cat"

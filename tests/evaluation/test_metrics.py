@@ -65,3 +65,11 @@ def test_recall_thresholds_are_exact_tenths():
     three_of_ten = np.array([1, 2, 3])
     assert eleven_point_ap(three_of_ten, 10) == pytest.approx(4 / 11)
     assert area_ap(three_of_ten, 10) == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("metric", ["coco-ap", "voc07", "voc12"])
+def test_an_image_without_objects_counts(metric, tmp_path):
+    found = [thing(0, image_id=2, score=0.9), thing(0, score=0.8)]
+    assert score(tmp_path, coco_labels([thing(0)], images=2), found, metric).map == pytest.approx(
+        0.5
+    )

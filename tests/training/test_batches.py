@@ -1,4 +1,9 @@
+import mmap
+import sys
+from pathlib import Path
+
 import numpy as np
+import pytest
 import torch
 
 from frcnn_cli.data.augment import Augmentation
@@ -29,3 +34,22 @@ def test_a_batch_depends_on_its_step_alone(shapes):
     first, second = (Batches(dataset, TINY.input, Recipe()) for _ in range(2))
     assert not torch.equal(first[3].targets.seeds, first[13].targets.seeds)
     torch.testing.assert_close(first[25], second[25])
+
+
+class MemoryAfter(torch.utils.data.Dataset):
+    def __init__(self, batches):
+        self.batches = batches
+
+    def __getitem__(self, step):
+        self.batches[step]
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_loader_s_memory_stays_flat_from_epoch_to_epoch(shapes):
+    batches = Batches(open_source(str(shapes)).load("all"), TINY.input, Recipe())
+    steps = range(20 * batches.per_epoch)
+    used = list(
+        torch.utils.data.DataLoader(MemoryAfter(batches), None, sampler=steps, num_workers=1)
+    )
+    assert used[-1] - used[2 * batches.per_epoch] < 5e6
