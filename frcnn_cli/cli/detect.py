@@ -67,6 +67,7 @@ def detect(
     from frcnn_cli.files import new_run_folder
     from frcnn_cli.inference.detect_job import DetectJob, count_pictures, list_inputs
     from frcnn_cli.inference.detector import Detector
+    from frcnn_cli.models.catalog import BUNDLED
 
     if skip_done and not out:
         raise UsageError("--skip-done needs --out: the folder that holds the earlier results.")
@@ -74,6 +75,7 @@ def detect(
     wanted = None if classes is None else options.comma_list(classes)
     images, complaints = list_inputs(sources, out)
     total = count_pictures(images)
+    notice(f"Model: {model or BUNDLED}")
     detector = Detector(
         model,
         score=score,
@@ -85,7 +87,6 @@ def detect(
         tile=tile,
         expected_images=total,
     )
-    notice(f"Model: {detector.name} ({detector.backend.description})")
     if score < (floor := detector.backend.info.config.output.score_floor):
         notice(f"This model reports no score below {floor:g}.")
     for complaint in complaints:

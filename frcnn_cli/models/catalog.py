@@ -10,7 +10,7 @@ from frcnn_cli.models import presets
 from frcnn_cli.models.config import ModelConfig
 
 BUNDLED = "voc-compact"
-BUNDLED_MAP = 0.0
+BUNDLED_MAP = 71.0
 """As on its card, `weights/README.md`."""
 BEST_WEIGHTS = "best.safetensors"
 CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
