@@ -17,6 +17,7 @@ from tests.helpers import TINY, TINY_TRAINING
 
 
 def gradients(folder, team):
+    torch.set_num_threads(1)  # Threads change the order of sums, and so the rounding.
     torch.manual_seed(0)
     model = FasterRCNN(TINY, 2).train()
     objective = replicate(model) if team.size > 1 else Objective(model)
@@ -28,7 +29,8 @@ def gradients(folder, team):
     return found | {name: each for name, each in model.named_buffers() if "running" in name}
 
 
-def test_two_processes_give_one_process_s_gradients(shapes):
+def test_two_processes_give_one_process_s_gradients(shapes, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     one, two = (run_as_team(partial(gradients, shapes), "cpu", count) for count in (1, 2))
     torch.testing.assert_close(two, one, atol=2e-4, rtol=1e-3)
 
