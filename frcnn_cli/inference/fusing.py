@@ -39,5 +39,7 @@ def halve(model: FasterRCNN) -> FasterRCNN:
     fuse_norms(model)
     for part in (model.backbone, model.pyramid, model.head, *model.rpn.children()):
         part.half()
+    if model.shortcut:
+        model.shortcut.half()
     model.layer_dtype = torch.half
     return model

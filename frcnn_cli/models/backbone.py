@@ -105,6 +105,16 @@ class _TappedLayers(nn.ModuleDict):
         return maps
 
 
+class _WithFinalLayers(nn.Module):
+    def __init__(self, stages: nn.Module, final: nn.Module) -> None:
+        super().__init__()
+        self.stages, self.final = stages, final
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        *finer, coarsest = self.stages(images)
+        return [*finer, self.final(coarsest)]
+
+
 def _torchvision_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
     """These backbones come with foreign checkpoints, which bring the weights."""
     assert not pretrained
@@ -124,8 +134,15 @@ def _timm_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
             f"this preset needs {list(config.strides)}."
         )
     indices = [stages[stride] for stride in config.strides]
-    body = create_classifier(config.name, pretrained, features_only=True, out_indices=indices)
+    options = {"pad_type": ""} if config.even_padding and config.name.startswith("tf_") else {}
+    body = create_classifier(
+        config.name, pretrained, features_only=True, out_indices=indices, **options
+    )
     # timm's MobileNets and EfficientNets would go on to run the stages that nothing reads.
     if hasattr(body, "blocks") and (last := body.feature_info.info[indices[-1]].get("stage")):
         body.blocks = body.blocks[:last]
+    if config.final_convolution:
+        classifier = create_classifier(config.name, pretrained)
+        if hasattr(classifier, "conv_head") and hasattr(classifier, "bn2"):
+            return _WithFinalLayers(body, nn.Sequential(classifier.conv_head, classifier.bn2))
     return body

@@ -18,6 +18,8 @@ from frcnn_cli.ops.pooling import assign_levels, dense_roi_align, roi_align, roi
 from frcnn_cli.ops.sampling import sample
 from frcnn_cli.ops.select import ABSENT, take
 
+SHORTCUT_SAMPLES = 6
+
 
 class Prediction(NamedTuple):
     """Each image's first `counts` slots hold its detections, best first; the rest are zero."""
@@ -38,7 +40,7 @@ class BoxHead(nn.Module):
         self.config = config
         self.hidden = region_network(channels, config, pretrained)
         # Logit 0 is the background, which has no box.
-        self.logits = nn.Linear(self.hidden.width, 1 + class_count)
+        self.logits = nn.Linear(self.hidden.width + config.head.shortcut_width, 1 + class_count)
         boxes = class_count if config.head.class_specific_boxes else 1
         self.deltas = nn.Linear(self.hidden.width, 4 * boxes)
         for layer, deviation in ((self.logits, 0.01), (self.deltas, 0.001)):
@@ -47,7 +49,8 @@ class BoxHead(nn.Module):
 
     def pool(self, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
         rule = self.config.pooling
-        maps, strides = maps[: rule.levels], self.config.backbone.strides[: rule.levels]
+        strides = self.config.backbone.strides[: rule.levels]
+        maps = maps[: len(strides)]
         levels = assign_levels(boxes, len(maps), rule.finest_size)
         if rule.kind == "max":
             return roi_max_pool(maps, strides, boxes, levels, rule.size)
@@ -60,7 +63,12 @@ class BoxHead(nn.Module):
     def forward(self, maps: Sequence[Tensor], boxes: Tensor) -> tuple[Tensor, Tensor]:
         """Logits `[N, R, 1 + C]` and deltas `[N, R, C or 1, 4]` for `[N, R, 4]` regions."""
         hidden = self.hidden(self.pool(maps, boxes)).unflatten(0, boxes.shape[:2])
-        return self.logits(hidden).float(), self.deltas(hidden).float().unflatten(2, (-1, 4))
+        deltas = self.deltas(hidden).float().unflatten(2, (-1, 4))
+        if self.config.head.shortcut_width:
+            stride = self.config.backbone.strides[-1]
+            means = dense_roi_align(maps[-1], stride, boxes, 1, SHORTCUT_SAMPLES, True)
+            hidden = torch.cat([hidden, means.reshape(*boxes.shape[:2], -1)], dim=2)
+        return self.logits(hidden).float(), deltas
 
     def predict(
         self, maps: Sequence[Tensor], proposals: Proposals, sizes: Tensor, floor: Tensor | float

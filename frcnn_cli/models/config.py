@@ -59,6 +59,10 @@ class BackboneConfig:
     """Keep batch norm's pretrained statistics; detection batches are small for estimating them."""
     torchvision_layers: tuple[str, ...] = ()
     """If given, `name` is torchvision's and not timm's, and these layers give the maps."""
+    even_padding: bool = False
+    """Pad a port from TensorFlow alike on all sides, which lets its norms fold."""
+    final_convolution: bool = False
+    """Pass the coarsest map through the 1x1 layer that ends an EfficientNet."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,8 @@ class HeadConfig:
     """3x3 convolutions, with batch norm, before the `mlp` kind's fully connected layers."""
     widths: tuple[int, ...] = (1024, 1024)
     layer_norm: bool = False
+    shortcut_width: int = 0
+    """Also read this many channels straight off the backbone's last map, averaged over the box."""
     class_specific_boxes: bool = True
     delta_weights: tuple[float, float] = (10.0, 5.0)
     sampling: SamplingConfig = SamplingConfig(512, 0.25, 0.5, 0.5)

@@ -32,13 +32,17 @@ class FasterRCNN(nn.Module):
             self.pyramid = FeaturePyramid(self.backbone.channels, config.pyramid)
             channels = config.pyramid.width
         self.rpn = RegionProposalNetwork(channels, config.rpn)
+        self.shortcut = None
+        if config.head.shortcut_width:
+            self.shortcut = nn.Conv2d(self.backbone.channels[-1], config.head.shortcut_width, 1)
         self.head = BoxHead(channels, class_count, config, pretrained)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def _scan(self, batch: Tensor) -> tuple[list[Tensor], list[ScoredLevel]]:
         """The maps to pool from, and the RPN's scores for every anchor."""
         batch = batch.to(self.layer_dtype).contiguous(memory_format=torch.channels_last)
-        maps = self.pyramid(self.backbone(batch))
+        stages = self.backbone(batch)
+        maps = self.pyramid(stages)
         scanned, strides = list(maps), list(self.backbone.strides)
         if self.config.pyramid and self.config.pyramid.subsampled_level:
             scanned.append(maps[-1][:, :, ::2, ::2])
@@ -47,6 +51,8 @@ class FasterRCNN(nn.Module):
         if self.config.rpn.inferred_strides:
             height, width = batch.shape[2:]
             spacings = [(width // level.shape[3], height // level.shape[2]) for level in scanned]
+        if self.shortcut:
+            maps = [*maps, self.shortcut(stages[-1])]
         return maps, self.rpn(scanned, spacings)
 
     def predict(self, batch: Tensor, sizes: Tensor, floor: Tensor | None = None) -> Prediction:

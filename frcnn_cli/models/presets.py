@@ -38,6 +38,18 @@ COMPACT = ModelConfig(
     ),
 )
 
+EFFICIENT = replace(
+    COMPACT,
+    backbone=replace(
+        COMPACT.backbone,
+        name="tf_efficientnet_b0.ns_jft_in1k",
+        even_padding=True,
+        final_convolution=True,
+    ),
+    input=InputConfig(384, 512),
+    head=replace(COMPACT.head, shortcut_width=128),
+)
+
 FPN = ModelConfig(backbone=BackboneConfig("resnet50.a1_in1k"))
 
 SINGLE_MAP = ModelConfig(
@@ -103,6 +115,7 @@ TORCHVISION_MOBILENET_320 = replace(
 
 PRESETS = {
     "compact": COMPACT,
+    "efficient": EFFICIENT,
     "fpn": FPN,
     "single-map": SINGLE_MAP,
     "vgg16": VGG16,

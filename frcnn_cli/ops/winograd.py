@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from frcnn_cli.ops.threads import share_threads
+
 TILE, PATCH = 4, 6
 TILE_VALUES_PER_CHUNK = 1 << 17
 """Tiles times channels in one round, which bounds the scratch memory."""
 
-_MOST_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _FILTER_BASIS = (
     (1 / 4, 0, 0),
     (-1 / 6, -1 / 6, -1 / 6),
@@ -129,7 +130,7 @@ def winograd_conv(
     rounds = -(-tiles * channels // TILE_VALUES_PER_CHUNK)
     step = -(-tiles // rounds)
     least = np.float32(0 if relu else np.finfo(np.float32).min)
-    numba.set_num_threads(min(torch.get_num_threads(), _MOST_THREADS))
+    share_threads()
     for first in range(0, tiles, step):
         patches = maps.new_empty(min(step, tiles - first), PATCH, PATCH, channels)
         _transform_patches(maps.numpy(), first, patches.numpy())

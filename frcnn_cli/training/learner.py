@@ -9,6 +9,7 @@ from torch import Tensor
 
 from frcnn_cli.models.backbone import PretrainedPart
 from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.ops.depthwise import speed_up_depthwise
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.ops.nms import nms_kernel
 from frcnn_cli.training.batches import Batch
@@ -32,6 +33,8 @@ class Learner:
         self.model = model.to(device).train()
         self.objective = replicate(self.model) if replicated else Objective(self.model)
         self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
+        if device.type == "cpu":
+            speed_up_depthwise(self.model)
         self.recipe, self.device = recipe, device
         self.optimizer = torch.optim.AdamW(self._parameter_groups(), fused=True)
         self.mixed = device.type == "cuda"
