@@ -9,9 +9,18 @@ if TYPE_CHECKING:
     from frcnn_cli.inference.detector import Detector
     from frcnn_cli.models.catalog import CheckpointHints
     from frcnn_cli.output.drawing import draw
+    from frcnn_cli.proposals.search import selective_search
 
-__version__ = "0.1.0"
-__all__ = ["CheckpointHints", "Detection", "Detections", "Detector", "FrcnnError", "draw"]
+__version__ = "0.2.0"
+__all__ = [
+    "CheckpointHints",
+    "Detection",
+    "Detections",
+    "Detector",
+    "FrcnnError",
+    "draw",
+    "selective_search",
+]
 
 _HOMES = {
     "CheckpointHints": "models.catalog",
@@ -20,6 +29,7 @@ _HOMES = {
     "Detector": "inference.detector",
     "FrcnnError": "errors",
     "draw": "output.drawing",
+    "selective_search": "proposals.search",
 }
 
 

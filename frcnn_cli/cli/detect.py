@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -34,11 +33,8 @@ def detect(
     model: options.Model = None,
     score: Annotated[float, typer.Option(min=0, max=1, help="The lowest score to keep.")] = 0.5,
     classes: Annotated[str | None, typer.Option(help="Keep only these, as in dog,cat.")] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(file_okay=False, help="The folder for results.", show_default="runs/detect-N"),
-    ] = None,
-    no_images: Annotated[bool, typer.Option("--no-images", help="Draw no pictures.")] = False,
+    out: options.ResultFolder = None,
+    no_images: options.NoImages = False,
     label_format: Annotated[
         LabelFormat | None, typer.Option("--format", help="Also write a dataset in this format.")
     ] = None,
@@ -50,11 +46,12 @@ def detect(
         bool, typer.Option("--skip-done", help="Pass over inputs that have a result in --out.")
     ] = False,
     as_json: options.Json = False,
-    max_megapixels: Annotated[
-        float | None, typer.Option(min=0, help="Refuse larger images.", show_default="150")
-    ] = None,
+    max_megapixels: options.MaxMegapixels = None,
     device: options.Device = "auto",
     engine: options.Engine = "auto",
+    svd: options.Svd = False,
+    svd_ranks: options.SvdRanks = None,
+    proposal_count: options.ProposalCount = None,
     class_names: options.ClassNames = None,
     size: options.Size = None,
     norm_eps: options.NormEps = None,
@@ -63,17 +60,19 @@ def detect(
 
     Example: frcnn detect photos/ --classes dog,cat
     """
-    from frcnn_cli.data.images import MAX_MEGAPIXELS, lift_pillow_limit
+    from frcnn_cli.data.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
+    from frcnn_cli.data.video import VIDEO_SUFFIXES
     from frcnn_cli.files import new_run_folder
-    from frcnn_cli.inference.detect_job import DetectJob, count_pictures, list_inputs
+    from frcnn_cli.inference.detect_job import DetectJob, count_pictures
     from frcnn_cli.inference.detector import Detector
     from frcnn_cli.models.catalog import BUNDLED
+    from frcnn_cli.output.result_folder import list_inputs
 
     if skip_done and not out:
         raise UsageError("--skip-done needs --out: the folder that holds the earlier results.")
     lift_pillow_limit()
     wanted = None if classes is None else options.comma_list(classes)
-    images, complaints = list_inputs(sources, out)
+    images, complaints = list_inputs(sources, SUFFIXES | VIDEO_SUFFIXES, out)
     total = count_pictures(images)
     notice(f"Model: {model or BUNDLED}")
     detector = Detector(
@@ -82,6 +81,8 @@ def detect(
         classes=wanted,
         device=device,
         engine=engine,
+        svd=options.svd_ranks(svd, svd_ranks) or svd,
+        proposal_count=proposal_count,
         hints=options.checkpoint_hints(class_names, size, norm_eps),
         max_megapixels=max_megapixels or MAX_MEGAPIXELS,
         tile=tile,

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,7 +42,7 @@ def evaluate(
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first N images.")] = None,
     report: Annotated[bool, typer.Option("--report", help="Explain the score on a page.")] = False,
     save_results: Annotated[
-        bool, typer.Option("--save-results", help="Write the detections as COCO results.")
+        bool, typer.Option("--save-results", help="Write the detections, or the proposals.")
     ] = False,
     out: Annotated[
         Path | None,
@@ -53,6 +52,22 @@ def evaluate(
     device: options.Device = "auto",
     devices: options.Devices = 1,
     engine: options.Engine = "auto",
+    proposals: Annotated[
+        str | None,
+        options.experiment(
+            help="selective-search, rpn, or a file or folder of proposals.",
+            show_default="the model's own",
+        ),
+    ] = None,
+    mode: options.Mode = None,
+    proposal_count: options.ProposalCount = None,
+    rpn_scores: Annotated[
+        bool, options.experiment(help="Rank anchors, or draw them by lot.")
+    ] = True,
+    rpn_regression: Annotated[bool, options.experiment(help="Move the anchors.")] = True,
+    box_regression: options.BoxRegression = True,
+    svd: options.Svd = False,
+    svd_ranks: options.SvdRanks = None,
     class_names: options.ClassNames = None,
     size: options.Size = None,
     norm_eps: options.NormEps = None,
@@ -62,30 +77,35 @@ def evaluate(
     Example: frcnn eval --dataset voc2007 --metric voc07
     """
     from frcnn_cli.devices import require_device
-    from frcnn_cli.distributed import run_as_team
-    from frcnn_cli.evaluation.detection_files import read_detections, write_coco_results
-    from frcnn_cli.evaluation.scoring import run_model, score_table
     from frcnn_cli.files import new_run_folder
-    from frcnn_cli.training.lookup import chosen_or_newest, load_test_set
+    from frcnn_cli.models.changes import Changes
+    from frcnn_cli.models.config import WITH_RPN
+    from frcnn_cli.training.lookup import chosen_or_newest, info_of, load_test_set
+    from frcnn_cli.training.measuring import Measurement
 
-    if model and detections:
-        raise UsageError("Give --model or --detections, not both.")
-    if save_results and metric == Metric.RECALL:
-        raise UsageError("--save-results writes detections, which --metric recall does not make.")
+    if detections and (model or proposals):
+        raise UsageError(f"Give {'--model' if model else '--proposals'} or --detections, not both.")
     require_device(device)
+    listed = options.proposals_file(proposals, options.SELECTIVE_SEARCH, "rpn")
+    changes = Changes(
+        options.svd_ranks(svd, svd_ranks), proposal_count, proposals not in (None, "rpn"), mode,
+        rpn_scores, rpn_regression, box_regression,
+    )  # fmt: skip
+    model_is_idle = metric == Metric.RECALL and changes.outside_proposals and dataset and not model
     hints = options.checkpoint_hints(class_names, size, norm_eps)
-    files = None if detections else chosen_or_newest(model, hints)
+    files = None if detections or model_is_idle else chosen_or_newest(model, hints)
+    if files and proposals == "rpn" and (arch := info_of(files).config.arch) not in WITH_RPN:
+        raise UsageError(f"{files.name} is a {arch}, which has no RPN.")
     test = load_test_set(dataset, split, files)
-    part, metric_name = test.first(limit), metric.value if metric else test.source.metric
-    if files:
-        results = run_as_team(partial(run_model, files, engine, part, metric_name), device, devices)
-        if results is None:
-            return
+    part = test.first(limit)
+    measurement = Measurement(files, changes, detections, listed, engine, device, devices)
+    if metric == Metric.RECALL:
+        measured = measurement.of_proposals(test.dataset, part)
     else:
-        assert detections
-        results = read_detections(detections, test.dataset)
-        results = results[results["image"] < len(part)]
-    score = score_table(part, results, metric_name)
+        measured = measurement.of_detections(test.dataset, part, str(metric or test.source.metric))
+    if not measured:
+        return
+    score, report = measured.score, report or metric == Metric.RECALL
     headline = f"{score.title}: {score.required_map:.4f}"
     if as_json:
         print(json.dumps(asdict(score)))
@@ -94,14 +114,12 @@ def evaluate(
         print(f"\n{headline}")
     folder = (out or new_run_folder("eval")) if report or save_results else None
     if folder and save_results:
-        write_coco_results(folder / "results.json", part, results)
-        notice(f"Saved {folder / 'results.json'}")
+        notice(f"Saved {measured.save_results(folder)}")
     if folder and report:
         from frcnn_cli.evaluation.report import Report
 
-        name = Path(files.name if files else str(detections)).name
-        subject = f"{name} against {Path(test.source.locator).name} ({test.split})"
-        notice(f"Saved {Report(folder, part, results, score).write(subject)}")
+        subject = f"{measured.subject} against {Path(test.source.locator).name} ({test.split})"
+        notice(f"Saved {Report(folder, part, measured.results, score).write(subject)}")
 
 
 def _show(score: "Score") -> None:

@@ -28,6 +28,9 @@ def export(
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="Images to measure that cost on.")] = 200,
     device: options.Device = "auto",
+    svd: options.Svd = False,
+    svd_ranks: options.SvdRanks = None,
+    proposal_count: options.ProposalCount = None,
     class_names: options.ClassNames = None,
     size: options.Size = None,
     norm_eps: options.NormEps = None,
@@ -37,6 +40,7 @@ def export(
     Example: frcnn export --onnx --out detector.onnx
     """
     from frcnn_cli.devices import require_device
+    from frcnn_cli.models.changes import Changes
     from frcnn_cli.training.lookup import chosen_or_newest
     from frcnn_cli.training.shipping import ship
 
@@ -48,6 +52,7 @@ def export(
         raise UsageError(f"--out must end in .onnx, which {out} does not.")
     require_device(device)
     files = chosen_or_newest(model, options.checkpoint_hints(class_names, size, norm_eps))
+    files = files.changed(Changes(options.svd_ranks(svd, svd_ranks), proposal_count))
     path, agreement, cost = ship(files, out, half, int8, dataset, limit, device)
     notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
     if cost:

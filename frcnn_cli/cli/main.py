@@ -13,6 +13,7 @@ from frcnn_cli.cli.detect import detect
 from frcnn_cli.cli.evaluate import evaluate
 from frcnn_cli.cli.export import export
 from frcnn_cli.cli.models import models
+from frcnn_cli.cli.selective_search import selective_search
 from frcnn_cli.cli.train import train
 from frcnn_cli.console import complain
 from frcnn_cli.errors import FrcnnError, UsageError
@@ -23,6 +24,7 @@ app.command()(detect)
 app.command()(train)
 app.command("eval")(evaluate)
 app.command()(export)
+app.command("selective-search")(selective_search)
 app.command()(models)
 app.command()(bench)
 app.add_typer(data, name="data")

@@ -3,7 +3,6 @@
 import math
 import shlex
 import time
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,14 +12,12 @@ import typer
 from frcnn_cli.cli import options
 from frcnn_cli.console import printable
 from frcnn_cli.errors import UsageError
+from frcnn_cli.models.config import Architecture, Schedule
+from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import PRESETS
 
 if TYPE_CHECKING:
     from frcnn_cli.training.run_folder import RunFolder
-
-
-class Architecture(StrEnum):
-    FASTER_RCNN = "faster-rcnn"
 
 
 def _positive(value: float | None) -> float | None:
@@ -34,12 +31,19 @@ def train(
         str | None,
         typer.Option(help="voc2007, voc2012, voc0712, coco2017, or a path to your own labels."),
     ] = None,
-    arch: Annotated[Architecture, typer.Option(help="The method.")] = Architecture.FASTER_RCNN,
+    arch: Annotated[
+        Architecture | None, typer.Option(help="The method.", show_default="faster-rcnn")
+    ] = None,
     preset: Annotated[
-        str | None, typer.Option(help=f"{', '.join(PRESETS)}. The first is the default.")
+        str | None,
+        typer.Option(
+            help=f"Ours: {', '.join(PRESETS)}. The papers': {', '.join(PAPER_PRESETS)}.",
+            show_default="compact, or compact-ARCH",
+        ),
     ] = None,
     backbone: Annotated[
-        str | None, typer.Option(help="A timm name, in place of the preset's backbone.")
+        str | None,
+        typer.Option(help="zf, alexnet or a timm name, in place of the preset's backbone."),
     ] = None,
     pretrained: Annotated[
         bool, typer.Option(help="Start the backbone from its ImageNet weights.")
@@ -65,6 +69,36 @@ def train(
     resume: Annotated[Path | None, typer.Option(help="Continue this run.")] = None,
     device: options.Device = "auto",
     devices: options.Devices = 1,
+    schedule: Annotated[
+        Schedule, options.experiment(help="How the RPN and the detector learn together.")
+    ] = "joint",
+    shared: Annotated[
+        bool, options.experiment("--shared/--unshared", help="One trunk for both, or one each.")
+    ] = True,
+    anchor_sizes: Annotated[
+        str | None, options.experiment(help="In pixels, as in 128,256,512.")
+    ] = None,
+    anchor_ratios: Annotated[
+        str | None, options.experiment(help="Height over width, as in 0.5,1,2.")
+    ] = None,
+    balance: Annotated[
+        float | None,
+        options.experiment(
+            "--lambda",
+            callback=_positive,
+            help="The weight of the RPN's box loss.",
+            show_default="10",
+        ),
+    ] = None,
+    scales: Annotated[
+        str | None, options.experiment(help="Short sides of an image pyramid, as in 480,688,864.")
+    ] = None,
+    proposals: Annotated[
+        str, options.experiment(help="selective-search, or a file or folder of proposals.")
+    ] = options.SELECTIVE_SEARCH,
+    mode: options.Mode = None,
+    proposal_count: options.ProposalCount = None,
+    box_regression: options.BoxRegression = True,
     class_names: options.ClassNames = None,
     norm_eps: options.NormEps = None,
 ) -> None:
@@ -75,20 +109,29 @@ def train(
     began = time.time()
     from frcnn_cli.distributed import run_as_team
     from frcnn_cli.models.catalog import CHECKPOINT_SUFFIXES
-    from frcnn_cli.training.plan import Request
+    from frcnn_cli.models.changes import Changes
+    from frcnn_cli.training.request import Request
     from frcnn_cli.training.runs import resume_run, start_run
 
     foreign = init and init.lower().endswith(CHECKPOINT_SUFFIXES)
     hints = options.checkpoint_hints(class_names, size if foreign else None, norm_eps)
+    file = options.proposals_file(proposals, options.SELECTIVE_SEARCH)
+    sides = options.parse_numbers("--scales", scales, options.SIDES[0], options.SIDES[-1])
     request = Request(
-        preset, backbone, pretrained, init, hints if init else None, options.parse_size(size),
-        epochs, minutes, batch, lr, seed,
+        arch, preset, backbone, pretrained, init, hints if init else None, options.parse_size(size),
+        epochs, minutes, batch, lr, seed, schedule, shared,
+        anchor_sizes=options.parse_numbers("--anchor-sizes", anchor_sizes, 1, options.SIDES[-1]),
+        anchor_ratios=options.parse_numbers("--anchor-ratios", anchor_ratios, 0.01, 100),
+        balance=balance,
+        scales=tuple(map(int, sides)),
+        proposals_file=str(file) if file else None,
+        changes=Changes(proposal_count=proposal_count, mode=mode, box_regression=box_regression),
     )  # fmt: skip
     if epochs and minutes:
         raise UsageError("Give --epochs or --minutes, not both.")
-    if init and (preset or backbone or not pretrained):
+    if init and request.sets_design:
         raise UsageError(
-            "--init brings its own design and weights; give it no --preset or --backbone."
+            "--init brings its own design and weights; give it no --preset, --backbone or anchors."
         )
     if resume:
         if dataset or out or request != Request():

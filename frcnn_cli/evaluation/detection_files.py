@@ -1,11 +1,9 @@
 """Saved detections: COCO results, VOC `comp4` files, or the JSON of `frcnn detect`."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,15 +13,13 @@ from frcnn_cli.console import counted, notice
 from frcnn_cli.data.class_names import VOC_CLASSES, match_classes
 from frcnn_cli.data.coco import Id, id_text
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.text import parse_json, parse_number, read_lines, read_text
+from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.data.tree import walk_files
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.results import RESULT
+from frcnn_cli.evaluation.saved_records import Box, checked, find_images, json_records
 from frcnn_cli.files import write_file
 from frcnn_cli.geometry import to_xywh
-
-T = TypeVar("T")
-Box = tuple[float, float, float, float]
 
 _COMP4_NAME = re.compile(r"comp\d.*?_det_[a-z]+_(.+)\.txt", re.IGNORECASE)
 _HIGH_THRESHOLD = 0.25
@@ -57,8 +53,8 @@ class _OurImage(msgspec.Struct):
 
 def read_detections(path: Path, dataset: Dataset) -> NDArray[np.void]:
     """Match images by id, path or file name, and classes by name or the label file's ids."""
-    rows = list(_read_folder(path) if path.is_dir() else _read_file(path, dataset))
-    images = _find_images({row.image for row in rows}, dataset)
+    rows = list(_read_rows(path, dataset))
+    images = find_images({row.image for row in rows}, dataset)
     names = [name for name in {row.name for row in rows} if name is not None]
     labels = dict(zip(names, match_classes(names, dataset.classes), strict=True))
     if strangers := sorted(name for name, image in images.items() if image < 0):
@@ -82,61 +78,14 @@ def read_detections(path: Path, dataset: Dataset) -> NDArray[np.void]:
     return table[(table["image"] >= 0) & (table["label"] >= 0)]
 
 
-def _find_images(names: set[str], dataset: Dataset) -> dict[str, int]:
-    """Each name's image, or -1. A key that several images share finds none of them."""
-
-    def unique(keys: Iterable[str]) -> dict[str, int]:
-        listed = list(keys)
-        uses = Counter(listed)
-        return {key: image for image, key in enumerate(listed) if uses[key] == 1}
-
-    ids, paths = dataset.ids.tolist(), [Path(path) for path in dataset.paths.tolist()]
-    by_id, by_number = unique(ids), unique(each.lstrip("0") for each in ids)
-    by_stem = unique(path.stem for path in paths)
-    by_path = cache(lambda: unique(str(path.resolve()) for path in paths))
-
-    def find(name: str) -> int:
-        if name in by_id:
-            return by_id[name]
-        if name.isdigit():
-            return by_number.get(name.lstrip("0"), by_stem.get(name, -1))
-        path = Path(name.replace("\\", "/"))
-        return by_path().get(str(path.resolve()), by_stem.get(name, by_stem.get(path.stem, -1)))
-
-    found = {name: find(name) for name in sorted(names)}
-    files = Counter(image for name, image in found.items() if image >= 0 and Path(name).suffix)
-    for image in (image for image, uses in files.items() if uses > 1):
-        # Namesakes from other folders must not add their boxes to this image.
-        namesakes = [name for name in found if found[name] == image]
-        strangers = [name for name in namesakes if Path(name).resolve() != paths[image].resolve()]
-        if strangers == namesakes:
-            raise FrcnnError(f"Cannot tell which of {', '.join(namesakes)} is {paths[image]}.")
-        found |= dict.fromkeys(strangers, -1)
-    return found
-
-
-def _read_folder(folder: Path) -> Iterator[_Row]:
-    files = list(walk_files(folder))
-    if comp4 := [path for path in files if _COMP4_NAME.fullmatch(path.name)]:
-        return (row for path in comp4 for row in _read_comp4(path))
-    if ours := [path for path in files if path.suffix.lower() == ".json"]:
-        return (row for path in ours for row in _our_rows(parse_json(read_text(path), path), path))
-    raise FrcnnError(f"{folder} holds neither comp4_det_*.txt files nor JSON from frcnn detect.")
-
-
-def _read_file(path: Path, dataset: Dataset) -> Iterator[_Row]:
-    if _COMP4_NAME.fullmatch(path.name):
-        yield from _read_comp4(path)
+def _read_rows(path: Path, dataset: Dataset) -> Iterator[_Row]:
+    files = walk_files(path) if path.is_dir() else [path]
+    if comp4 := [each for each in files if _COMP4_NAME.fullmatch(each.name)]:
+        yield from (row for each in comp4 for row in _read_comp4(each))
         return
-    text = read_text(path).strip()
-    if text.startswith("["):
-        yield from _coco_rows(parse_json(text, path), path, dataset)
-    elif re.match(r"\{\s*\n", text):
-        yield from _our_rows(parse_json(text, path), path)
-    else:
-        for number, line in read_lines(path):
-            place = f"{path}, line {number}"
-            yield from _our_rows(parse_json(line, place), place)
+    for value, place in json_records(path):
+        is_coco = isinstance(value, list) and path.is_file()
+        yield from _coco_rows(value, path, dataset) if is_coco else _our_rows(value, place)
 
 
 def _read_comp4(path: Path) -> Iterator[_Row]:
@@ -150,15 +99,8 @@ def _read_comp4(path: Path) -> Iterator[_Row]:
         yield _Row(image, name, (x1 - 1, y1 - 1, x2, y2), score)
 
 
-def _checked(value: Any, kind: type[T], place: object) -> T:
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise FrcnnError(f"{place}: not a list of detections: {error}") from None
-
-
 def _our_rows(value: Any, place: object) -> Iterator[_Row]:
-    record = _checked(value, _OurImage, place)
+    record = checked(value, _OurImage, place)
     yield _Row(record.image, None, (0, 0, 0, 0), 1)  # Names the image even if nothing was found.
     yield from (_Row(record.image, each.label, each.box, each.score) for each in record.detections)
 
@@ -177,7 +119,7 @@ def _category_names(dataset: Dataset) -> dict[str, str | None]:
 
 def _coco_rows(value: Any, path: Path, dataset: Dataset) -> Iterator[_Row]:
     names = _category_names(dataset)
-    for result in _checked(value, list[_CocoResult], path):
+    for result in checked(value, list[_CocoResult], path):
         if (category := id_text(result.category_id)) not in names:
             raise FrcnnError(f"{path}: the dataset has no category_id {category}.")
         x, y, width, height = result.bbox

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, takewhile, zip_longest
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,29 +12,44 @@ from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.detections import Detections
 from frcnn_cli.distributed import Team
-from frcnn_cli.errors import FrcnnError
+from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.evaluation.coco_ap import coco_score
-from frcnn_cli.evaluation.recall import recall_score
 from frcnn_cli.evaluation.results import Score, tabulate
 from frcnn_cli.evaluation.voc_ap import voc_score
+from frcnn_cli.geometry import Array
 from frcnn_cli.inference.backend import Backend
 from frcnn_cli.inference.engines import open_backend, open_proposer
+from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.catalog import ModelFiles
+from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.parallel import ordered_map
+from frcnn_cli.proposals.sources import CachedSearch, ProposalSource
 
 
 def score_table(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score:
     if metric == "coco-ap":
         return coco_score(dataset, results)
-    if metric == "recall":
-        return recall_score(dataset, results)
     return voc_score(dataset, results, metric)
 
 
-def detect_share(backend: Backend, dataset: Dataset, team: Team) -> Iterator[Detections]:
+def proposals_for(config: ModelConfig, listed: dict[Path, Array] | None) -> ProposalSource | None:
+    """Where a model that takes proposals gets a dataset's: from a file's, or else by search."""
+    if not config.proposals:
+        return None
+    return listed.__getitem__ if listed else CachedSearch(config.proposals.mode)
+
+
+def detect_share(
+    backend: Backend, dataset: Dataset, team: Team, proposals: ProposalSource | None = None
+) -> Iterator[Detections]:
     """Detect in this process's images: every nth, from its rank on."""
-    paths = map(dataset.path, range(team.rank, len(dataset), team.size))
-    return ordered_map(backend.detect, paths, backend.workers)
+    paths = [dataset.path(image) for image in range(team.rank, len(dataset), team.size)]
+    boxes = ordered_map(proposals, paths, usable_cores()) if proposals else [None] * len(paths)
+    return ordered_map(
+        lambda each: backend.detect(each[0], proposals=each[1]),
+        zip(paths, boxes, strict=True),
+        backend.workers,
+    )
 
 
 def join_shares(share: list[Detections], team: Team) -> list[Detections]:
@@ -43,18 +59,30 @@ def join_shares(share: list[Detections], team: Team) -> list[Detections]:
 
 
 def run_model(
-    files: ModelFiles, engine: str, dataset: Dataset, metric: str, team: Team
+    files: ModelFiles, engine: str, dataset: Dataset, listed: dict[Path, Array] | None, team: Team
 ) -> NDArray[np.void]:
-    """The table of a model's detections or, for the metric `recall`, of its proposals."""
-    if metric == "recall":
-        backend = open_proposer(files, team.device)
-    else:
-        # A team does without an export, which each of its members would make.
-        backend = open_backend(files, team.device, len(dataset) if team.size == 1 else None, engine)
-        _explain_limits(backend, dataset)
-    share = track(detect_share(backend, dataset, team), -(-len(dataset) // team.size), "Evaluating")
-    found = join_shares(list(share), team)
-    return tabulate(found, backend.info.classes if metric == "recall" else dataset.classes)
+    """The table of a model's detections, made from the `listed` proposals if there are any."""
+    # A team does without an export, which each of its members would make.
+    backend = open_backend(files, team.device, len(dataset) if team.size == 1 else None, engine)
+    _explain_limits(backend, dataset)
+    if (rule := backend.info.config.proposals) and not listed:
+        notice(f"Proposals: the best {rule.count:,} of selective search ({rule.mode})")
+    elif listed and not rule:
+        raise UsageError(f"The graph {files.name} takes no proposals.")
+    proposals = proposals_for(backend.info.config, listed)
+    return tabulate(_detect_all(backend, dataset, team, proposals), dataset.classes)
+
+
+def run_proposer(files: ModelFiles, dataset: Dataset, team: Team) -> list[Array]:
+    """The regions that a model finds for itself in each image."""
+    return [each.boxes for each in _detect_all(open_proposer(files, team.device), dataset, team)]
+
+
+def _detect_all(
+    backend: Backend, dataset: Dataset, team: Team, proposals: ProposalSource | None = None
+) -> list[Detections]:
+    share = detect_share(backend, dataset, team, proposals)
+    return join_shares(list(track(share, -(-len(dataset) // team.size), "Evaluating")), team)
 
 
 def _explain_limits(backend: Backend, dataset: Dataset) -> None:

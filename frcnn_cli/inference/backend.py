@@ -10,6 +10,7 @@ from PIL import Image
 
 from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, Size, load_picture
 from frcnn_cli.detections import Detections
+from frcnn_cli.geometry import Array
 from frcnn_cli.models.info import ModelInfo
 
 Outputs = Sequence[NDArray[Any]]
@@ -23,8 +24,8 @@ class Backend(ABC):
     """How many threads should call `detect` at once for the most images a second."""
 
     @abstractmethod
-    def run(self, images: NDArray[np.uint8]) -> Outputs:
-        """Detect in `[N, H, W, 3]`."""
+    def run(self, images: NDArray[np.uint8], proposals: Array | None = None) -> Outputs:
+        """Detect in `[N, H, W, 3]`, among `[N, R, 4]` proposals if the model takes them."""
 
     def stages(self) -> list[tuple[object, str, str]]:
         """What a timer can watch: an object, its method, and the stage's name."""
@@ -38,15 +39,32 @@ class Backend(ABC):
         rule = self.info.config.input
         return 2 * rule.scale_for(size) if rule.antialias else 1.0
 
-    def detect(self, source: ImageSource, max_megapixels: float = MAX_MEGAPIXELS) -> Detections:
+    def find_proposals(self, source: ImageSource, max_megapixels: float) -> Array:
+        from frcnn_cli.proposals.search import selective_search
+
+        assert self.info.config.proposals
+        mode = self.info.config.proposals.mode
+        return selective_search(source, mode, max_megapixels=max_megapixels)
+
+    def detect(
+        self,
+        source: ImageSource,
+        max_megapixels: float = MAX_MEGAPIXELS,
+        proposals: Array | None = None,
+    ) -> Detections:
         image, size = load_picture(source, self._least_scale, max_megapixels)
         if self._least_scale(size) < 1:
             # The model's own filter, but on bytes: a large photo never becomes floats.
             image = image.resize(self.info.config.input.resized(*size), Image.Resampling.BILINEAR)
-        boxes, scores, labels, counts = self.run(np.asarray(image)[None])
-        count = int(counts[0])
         corner = np.array([*size, *size], dtype=np.float32)
         growth = corner / np.array([*image.size, *image.size], dtype=np.float32)
+        if rule := self.info.config.proposals:
+            if proposals is None:
+                proposals = self.find_proposals(source, max_megapixels)
+            ranked = proposals[: rule.count] if len(proposals) else np.zeros((1, 4))
+            proposals = (ranked / growth).astype(np.float32)[None]
+        boxes, scores, labels, counts = self.run(np.asarray(image)[None], proposals)
+        count = int(counts[0])
         return Detections(
             np.minimum(boxes[0, :count] * growth, corner),
             scores[0, :count],

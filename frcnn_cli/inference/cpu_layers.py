@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from frcnn_cli.inference.fusing import layers_in
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.network import Network
 
 LEAST_WINOGRAD_CHANNELS = 64
 """With fewer, the transforms cost more than the multiplications that they save."""
@@ -95,11 +95,12 @@ class WinogradConv(nn.Module):
         return self.convolve(features)
 
 
-def speed_up(model: FasterRCNN) -> FasterRCNN:
+def speed_up(model: Network) -> Network:
     """Swap the layers of a model whose norms are fused, in place."""
     has_onednn = torch.backends.mkldnn.is_available()
+    fully_connected = set(model.head.get_submodule("hidden").modules())
     for parent, name, layer in layers_in(model):
-        if type(layer) is nn.Linear and parent is model.head.hidden.layers and has_onednn:
+        if type(layer) is nn.Linear and layer in fully_connected and has_onednn:
             setattr(parent, name, SlicedLinear(layer))
         if type(layer) is not nn.Conv2d or layer.padding_mode != "zeros":
             continue

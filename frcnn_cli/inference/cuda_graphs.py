@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from frcnn_cli.models.box_head import Prediction
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.network import Network
+from frcnn_cli.models.regions import Prediction
 from frcnn_cli.ops.nms import nms_kernel
 
 CAPTURE_AFTER = 3
@@ -25,7 +25,7 @@ class _Captured(NamedTuple):
 class GraphedPredict:
     """Call it from one thread at a time."""
 
-    def __init__(self, model: FasterRCNN) -> None:
+    def __init__(self, model: Network) -> None:
         self.model = model
         self._seen: Counter[torch.Size] = Counter()
         self._graphs: dict[torch.Size, _Captured] = {}

@@ -1,7 +1,6 @@
 """Detecting in many files and saving the results. One bad file does not stop the rest."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -10,10 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from frcnn_cli.console import notice
-from frcnn_cli.data.images import SUFFIXES, load_picture
-from frcnn_cli.data.inputs import find_files
+from frcnn_cli.data.images import load_picture
 from frcnn_cli.data.video import (
-    VIDEO_SUFFIXES,
     Frame,
     is_video,
     read_facts,
@@ -26,17 +23,16 @@ from frcnn_cli.files import new_run_folder, replacing
 from frcnn_cli.inference.detector import Detector
 from frcnn_cli.output.drawing import annotate
 from frcnn_cli.output.result_folder import (
+    LABELS_FOLDER,
     MARK,
     Place,
+    describe_failure,
     find_places,
-    is_annotated,
     write_crops,
     write_picture,
     write_record,
 )
 from frcnn_cli.parallel import ordered_map
-
-LABELS_FOLDER = "model-labelled"
 
 
 class Saved(NamedTuple):
@@ -46,19 +42,6 @@ class Saved(NamedTuple):
     record: dict[str, Any]
     found: Detections
     skipped: bool = False
-
-
-def list_inputs(sources: Sequence[str], out: Path | None) -> tuple[list[Path], list[str]]:
-    """Images and videos, without what an earlier call wrote into `out`."""
-    inside = os.path.join(os.path.realpath(out), "") if out else None
-
-    def is_result(path: Path) -> bool:
-        real = os.path.realpath(path)
-        if not (inside and real.startswith(inside)):
-            return False
-        return real.removeprefix(inside).startswith(LABELS_FOLDER) or is_annotated(path)
-
-    return find_files(sources, SUFFIXES | VIDEO_SUFFIXES, is_result)
 
 
 def count_pictures(paths: Sequence[Path]) -> int:
@@ -95,7 +78,7 @@ class DetectJob:
         notice(f"Saved the images, with {self.label_format} labels, in {folder}")
 
     def _detect(self, paths: Sequence[Path]) -> Iterator[Saved | str]:
-        places = find_places(paths, self.folder)
+        places = find_places(paths, self.folder, "detections")
         for video, alike in groupby(places, lambda place: is_video(place.source)):
             if not video:
                 yield from ordered_map(self._try_image, alike, self.detector.workers)
@@ -104,11 +87,11 @@ class DetectJob:
                 try:
                     yield from [done] if (done := self._done(place)) else self._video(place)
                 except (FrcnnError, OSError) as error:
-                    yield _describe(error, place)
+                    yield describe_failure(error, place)
 
     def _done(self, place: Place) -> Saved | None:
-        record = place.earlier_record() if self.skip_done else None
-        if not record or record["model"] != self.detector.name:
+        record = place.earlier_record("detections") if self.skip_done else None
+        if not record or record.get("model") != self.detector.name:
             return None
         is_current = place.record.stat().st_mtime >= place.source.stat().st_mtime
         if not is_current or (self.pictures and not place.picture.exists()):
@@ -122,7 +105,7 @@ class DetectJob:
         try:
             return self._done(place) or self._image(place)
         except (FrcnnError, OSError) as error:
-            return _describe(error, place)
+            return describe_failure(error, place)
 
     def _image(self, place: Place) -> Saved:
         found = self.detector(place.source)
@@ -166,9 +149,3 @@ class DetectJob:
                 yield Saved(place, record, found)
             if not lines.tell():
                 raise FrcnnError(f"{place.source}: it has no frame that can be read")
-
-
-def _describe(error: Exception, place: Place) -> str:
-    if isinstance(error, FrcnnError):
-        return str(error)
-    return f"{place.source}: cannot save its result: {error}"

@@ -2,18 +2,21 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, load_picture
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import UsageError
+from frcnn_cli.geometry import Array
 from frcnn_cli.inference.engines import open_backend
 from frcnn_cli.inference.tiling import detect_tiled
 from frcnn_cli.models.catalog import CheckpointHints, locate
+from frcnn_cli.models.changes import Changes
 from frcnn_cli.parallel import ordered_map
 
 TILES_PER_IMAGE = 100
@@ -30,6 +33,8 @@ class Detector:
         tile: Look for small objects in large images, tile by tile.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         engine: `auto`, `torch`, `onnx` or `cuda-graphs`.
+        svd: Compress the fc layers: True for the default ranks, or a rank for each.
+        proposal_count: Score this many proposals, in place of the model's own number.
         hints: What a torchvision checkpoint cannot tell about itself.
         max_megapixels: Refuse larger image files before decoding them.
         expected_images: About how many images will come. A few favour start-up time, and many
@@ -45,13 +50,16 @@ class Detector:
         tile: bool = False,
         device: str = "auto",
         engine: str = "auto",
+        svd: bool | Sequence[int] = False,
+        proposal_count: int | None = None,
         hints: CheckpointHints | None = None,
         max_megapixels: float = MAX_MEGAPIXELS,
         expected_images: int | None = None,
     ) -> None:
         if not 0 <= score <= 1:
             raise UsageError(f"The score must be from 0 to 1, not {score}.")
-        files = locate(model, hints)
+        ranks = None if svd is False else () if svd is True else tuple(svd)
+        files = locate(model, hints).changed(Changes(ranks, proposal_count))
         self.name, self.score, self.max_megapixels = files.name, score, max_megapixels
         runs = TILES_PER_IMAGE * (expected_images or 1) if tile else expected_images
         self.tile, self.backend = tile, open_backend(files, device, runs, engine)
@@ -69,9 +77,22 @@ class Detector:
             raise UsageError(f"The model has no class '{name}'. {hint}")
         return class_id
 
-    def __call__(self, image: ImageSource) -> Detections:
-        """Detect in a path, a Pillow image, or an RGB or grey array shaped `[H, W, ...]`."""
-        if self.tile:
+    def _checked(self, proposals: ArrayLike) -> Array:
+        if self.tile or not self.backend.info.config.proposals:
+            raise UsageError("Only R-CNN, SPP-net and Fast R-CNN take proposals, and not in tiles.")
+        boxes = np.asarray(proposals, dtype=np.float32)
+        if boxes.size and (boxes.shape[1:] != (4,) or not np.isfinite(boxes).all()):
+            raise UsageError("Proposals are finite numbers shaped [R, 4].")
+        return boxes
+
+    def __call__(self, image: ImageSource, proposals: ArrayLike | None = None) -> Detections:
+        """Detect in a path, a Pillow image, or an RGB or grey array shaped `[H, W, ...]`.
+
+        For a model that takes them, ranked `[R, 4]` `proposals` replace selective search's.
+        """
+        if proposals is not None:
+            found = self.backend.detect(image, self.max_megapixels, self._checked(proposals))
+        elif self.tile:
             found = detect_tiled(self.backend, load_picture(image, None, self.max_megapixels).image)
         else:
             found = self.backend.detect(image, self.max_megapixels)

@@ -15,7 +15,7 @@ from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.models.info import ModelInfo
 
 if TYPE_CHECKING:
-    from frcnn_cli.models.faster_rcnn import FasterRCNN
+    from frcnn_cli.models.network import Network
 
 ENGINES = ("auto", "torch", "onnx", "cuda-graphs")
 
@@ -98,7 +98,7 @@ def _open_graph(graph: Path, device: str, images: int | None) -> Backend:
     return OnnxBackend(graph, chosen, images or 1)
 
 
-def _export(files: ModelFiles, model: "FasterRCNN", info: ModelInfo) -> Path:
+def _export(files: ModelFiles, model: "Network", info: ModelInfo) -> Path:
     from frcnn_cli.inference.export import export_onnx
 
     notice("Exporting this model for ONNX Runtime, once; it takes about half a minute")

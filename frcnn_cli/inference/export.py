@@ -14,15 +14,17 @@ from frcnn_cli import __version__
 from frcnn_cli.data.synthetic import clouds
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
+from frcnn_cli.geometry import Array
 from frcnn_cli.inference.agreement import Agreement, compare
 from frcnn_cli.inference.fusing import fuse_norms, halve
-from frcnn_cli.inference.onnx_backend import open_session
+from frcnn_cli.inference.onnx_backend import graph_inputs, open_session
 from frcnn_cli.inference.quantising import quantise
 from frcnn_cli.inference.tracing import FLOOR, trace
-from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.network import Network
 
 CHECKED_SHAPES = ((1, 375, 500), (2, 701, 333))
+RANDOM_PROPOSALS = 40
 LEAST_AGREEMENT = 0.9
 """Leaves room for near-ties, which are common among the faint detections that get checked."""
 LEAST_HALF_AGREEMENT = 0.5
@@ -31,7 +33,7 @@ HALF_SLACK = 30
 
 
 def export_onnx(
-    model: FasterRCNN,
+    model: Network,
     info: ModelInfo,
     path: Path,
     half: bool = False,
@@ -56,7 +58,10 @@ def export_onnx(
     del graph.graph.input[1]
     graph.graph.initializer.append(numpy_helper.from_array(floor, FLOOR))
     if int8_samples is not None:
-        graph = quantise(graph, int8_samples)
+        rng, batches = np.random.default_rng(0), (sample[None] for sample in int8_samples)
+        graph = quantise(
+            graph, (graph_inputs(each, _some_proposals(model, each, rng)) for each in batches)
+        )
     graph.producer_name, graph.producer_version = "frcnn", __version__
     helper.set_model_props(graph, info.to_metadata())
     onnx.checker.check_model(graph)
@@ -77,14 +82,24 @@ def _store_exact_halves(graph: onnx.ModelProto) -> None:
                 graph.graph.node.insert(0, cast)
 
 
-def _check(graph: onnx.ModelProto, model: FasterRCNN, slack: float) -> Agreement:
+def _some_proposals(model: Network, images: Array, rng: np.random.Generator) -> Array | None:
+    """Random boxes, for a model that must be given some."""
+    if not model.config.proposals:
+        return None
+    corners = np.sort(rng.random((len(images), RANDOM_PROPOSALS, 2, 2)), axis=2)
+    return (corners * images.shape[2:0:-1]).reshape(len(images), -1, 4).astype(np.float32)
+
+
+def _check(graph: onnx.ModelProto, model: Network, slack: float) -> Agreement:
     """Compare with the floor at 0, so that any model has detections to compare in any picture."""
     session, rng = open_session(graph.SerializeToString()), np.random.default_rng(0)
     agreements = []
     for count, height, width in CHECKED_SHAPES:
         images = np.stack([clouds(width, height, rng) for _ in range(count)])
+        boxes = _some_proposals(model, images, rng)
+        given = None if boxes is None else torch.from_numpy(boxes)
         with torch.inference_mode():
-            wanted = model(torch.from_numpy(images), floor=torch.zeros(()))
-        found = session.run(None, {"images": images, FLOOR: np.zeros((), dtype=np.float32)})
+            wanted = model(torch.from_numpy(images), floor=torch.zeros(()), given=given)
+        found = session.run(None, graph_inputs(images, boxes) | {FLOOR: np.zeros((), np.float32)})
         agreements.append(compare([tensor.numpy() for tensor in wanted], found, slack))
     return Agreement.sum(agreements)

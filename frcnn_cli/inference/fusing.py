@@ -6,8 +6,8 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.folding import ScaledConv2d
+from frcnn_cli.models.network import Network
 
 
 def layers_in(model: nn.Module) -> Iterator[tuple[nn.Module, str, nn.Module]]:
@@ -18,7 +18,7 @@ def layers_in(model: nn.Module) -> Iterator[tuple[nn.Module, str, nn.Module]]:
 
 
 @torch.no_grad()
-def fuse_norms(model: FasterRCNN) -> FasterRCNN:
+def fuse_norms(model: Network) -> Network:
     """Fold each batch norm into its convolution's weights, in place."""
     model.eval().requires_grad_(False)
     if not model.backbone.frozen_norms:
@@ -34,12 +34,11 @@ def fuse_norms(model: FasterRCNN) -> FasterRCNN:
     return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def halve(model: FasterRCNN) -> FasterRCNN:
+def halve(model: Network) -> Network:
     """Run the layers in half precision, in place. Anchors and box arithmetic stay in float32."""
     fuse_norms(model)
-    for part in (model.backbone, model.pyramid, model.head, *model.rpn.children()):
-        part.half()
-    if model.shortcut:
-        model.shortcut.half()
+    for layer in model.modules():
+        if list(layer.parameters(recurse=False)):
+            layer.half()
     model.layer_dtype = torch.half
     return model

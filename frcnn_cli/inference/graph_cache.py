@@ -7,14 +7,15 @@ from pathlib import Path
 from frcnn_cli import __version__
 from frcnn_cli.files import cache_folder, replacing
 from frcnn_cli.models.catalog import ModelFiles
-from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.config import WITH_RPN, ModelConfig
 
 MOST_GRAPHS = 20
 
 
 def favours_onnx(config: ModelConfig) -> bool:
     """On the CPU, small layers run faster in ONNX Runtime and large ones in torch."""
-    return config.is_light or config.pools_from_tiny_map
+    small = config.is_light or config.pools_from_tiny_map
+    return small and config.arch in WITH_RPN  # The others spend their time on many regions.
 
 
 class CachedGraph:
@@ -24,7 +25,12 @@ class CachedGraph:
         with files.file.open("rb") as weights:
             digest = hashlib.file_digest(weights, "sha256")
         # A checkpoint's name can decide its settings.
-        settings = (__version__, files.hints, files.is_checkpoint and files.file.name)
+        settings = (
+            __version__,
+            files.hints,
+            files.changes,
+            files.is_checkpoint and files.file.name,
+        )
         digest.update(ascii(settings).encode())
         self._favoured = cache_folder() / "graphs" / f"{digest.hexdigest()[:32]}.onnx"
         self._slower = self._favoured.with_suffix(".slower.onnx")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.errors import FrcnnError
+from frcnn_cli.geometry import Array
 from frcnn_cli.inference.backend import Backend, Outputs
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.info import ModelInfo
@@ -40,6 +41,10 @@ def open_session(
     return session
 
 
+def graph_inputs(images: Array, proposals: Array | None) -> dict[str, Array]:
+    return {"images": images} | ({} if proposals is None else {"proposals": proposals})
+
+
 class OnnxBackend(Backend):
     def __init__(self, path: Path, device: str = "cpu", images: int = 1) -> None:
         cores = usable_cores()
@@ -54,5 +59,5 @@ class OnnxBackend(Backend):
         self.info = ModelInfo.from_metadata(self.session.get_modelmeta().custom_metadata_map, path)
         self.description = f"ONNX Runtime on {device}"
 
-    def run(self, images: NDArray[np.uint8]) -> Outputs:
-        return self.session.run(None, {"images": images})
+    def run(self, images: NDArray[np.uint8], proposals: Array | None = None) -> Outputs:
+        return self.session.run(None, graph_inputs(images, proposals))

@@ -2,22 +2,22 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from frcnn_cli.errors import UsageError
+from frcnn_cli.geometry import Array
 
 LEAST_WEIGHTS = 32_768
 """Smaller layers, depthwise ones among them, lose much accuracy and save little."""
 
 
-def quantise(graph: onnx.ModelProto, samples: Iterable[NDArray[np.uint8]]) -> onnx.ModelProto:
-    """Standard QDQ nodes, with activation ranges taken from `[H, W, 3]` samples."""
+def quantise(graph: onnx.ModelProto, feeds: Iterator[dict[str, Array]]) -> onnx.ModelProto:
+    """Standard QDQ nodes, with activation ranges taken from sample inputs."""
     from onnxruntime.quantization import QuantType, quantize_static
 
     sizes = {weights.name: np.prod(weights.dims) for weights in graph.graph.initializer}
@@ -31,7 +31,6 @@ def quantise(graph: onnx.ModelProto, samples: Iterable[NDArray[np.uint8]]) -> on
     ]
     if not heavy:
         raise UsageError("This model has no layer large enough to gain from int8.")
-    feeds = ({"images": sample[None]} for sample in samples)
     logging.disable(logging.WARNING)  # It advises on the root logger.
     try:
         with tempfile.TemporaryDirectory() as folder:

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.inference.onnx_ops import OPSET, translations
-from frcnn_cli.models.box_head import Prediction
 from frcnn_cli.models.config import InputConfig
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.network import Network
+from frcnn_cli.models.regions import Prediction
 
 FLOOR = "score_floor"
 
@@ -38,19 +38,25 @@ class _Sizing(nn.Module):
 class _OnCanvas(nn.Module):
     """Reads the resized size off a second input's shape, which a trace can leave free."""
 
-    def __init__(self, model: FasterRCNN) -> None:
+    def __init__(self, model: Network) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, images: Tensor, canvas: Tensor, floor: Tensor) -> Prediction:
-        return self.model(images, (canvas.shape[1], canvas.shape[0]), floor)
+    def forward(
+        self, images: Tensor, canvas: Tensor, floor: Tensor, proposals: Tensor | None = None
+    ) -> Prediction:
+        return self.model(images, (canvas.shape[1], canvas.shape[0]), floor, proposals)
 
 
-def trace(model: FasterRCNN) -> onnx.ModelProto:
+def trace(model: Network) -> onnx.ModelProto:
     """The whole pipeline, with the score floor as a second input so that a check can lower it."""
     images = torch.zeros(2, 300, 420, 3, dtype=torch.uint8)
     inputs = {"images": images, "canvas": torch.zeros(200, 330), FLOOR: torch.zeros(())}
-    graph = to_onnx(_OnCanvas(model), inputs, [(0, 1, 2), (0, 1), ()], Prediction._fields)
+    free_axes = [(0, 1, 2), (0, 1), ()]
+    if model.config.proposals:
+        inputs["proposals"] = torch.zeros(2, 11, 4)
+        free_axes.append((0, 1))
+    graph = to_onnx(_OnCanvas(model), inputs, free_axes, Prediction._fields)
     sizing = to_onnx(_Sizing(model.config.input), {"images": images}, [(0, 1, 2)], ["size"]).graph
     sizing = compose.add_prefix_graph(sizing, "sizing/", rename_inputs=False, rename_outputs=False)
 
@@ -62,10 +68,13 @@ def trace(model: FasterRCNN) -> onnx.ModelProto:
     del graph.graph.input[1]
 
     count = model.config.output.max_detections
-    shapes: list[Any] = [["N", "H", "W", 3], ["N", count, 4], ["N", count], ["N", count], ["N"]]
-    for value, shape in zip([graph.graph.input[0], *graph.graph.output], shapes, strict=True):
+    shapes: dict[str, Any] = {"images": ["N", "H", "W", 3], FLOOR: [], "proposals": ["N", "R", 4]}
+    shapes |= {"boxes": ["N", count, 4], "scores": ["N", count], "labels": ["N", count]}
+    for value in [*graph.graph.input, *graph.graph.output]:
         kind = value.type.tensor_type.elem_type
-        value.CopyFrom(helper.make_tensor_value_info(value.name, kind, shape))
+        value.CopyFrom(
+            helper.make_tensor_value_info(value.name, kind, shapes.get(value.name, ["N"]))
+        )
     return graph
 
 

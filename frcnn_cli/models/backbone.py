@@ -8,7 +8,8 @@ import torchvision
 from torch import Tensor, nn
 
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models.config import BackboneConfig
+from frcnn_cli.models.classic_nets import alexnet_layers, zf_layers
+from frcnn_cli.models.config import CLASSIC_BACKBONES, BackboneConfig
 from frcnn_cli.models.folding import fold_batch_norms, trace_calls
 
 PROBE_SIDE = 128
@@ -56,8 +57,7 @@ class Backbone(PretrainedPart):
 
     def __init__(self, config: BackboneConfig, pretrained: bool) -> None:
         super().__init__()
-        create = _torchvision_extractor if config.torchvision_layers else _timm_extractor
-        self.body = create(config, pretrained)
+        self.body = _extractor(config, pretrained)
         self.strides = config.strides
         try:
             shapes = [level.shape for level in self.body.eval()(self.probe())]
@@ -115,9 +115,19 @@ class _WithFinalLayers(nn.Module):
         return [*finer, self.final(coarsest)]
 
 
-def _torchvision_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
+def _extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
+    if config.torchvision_layers:
+        return _torchvision_extractor(config)
+    if config.name not in CLASSIC_BACKBONES:
+        return _timm_extractor(config, pretrained)
+    if config.strides != (16,):
+        raise UsageError(f"'{config.name}' has one map; this preset needs {len(config.strides)}.")
+    layers = zf_layers() if config.name == "zf" else alexnet_layers(pretrained)
+    return _TappedLayers(layers, (str(len(layers) - 1),))
+
+
+def _torchvision_extractor(config: BackboneConfig) -> nn.Module:
     """These backbones come with foreign checkpoints, which bring the weights."""
-    assert not pretrained
     if config.name not in torchvision.models.list_models(torchvision.models):
         raise UsageError(f"'{config.name}' is not a torchvision classifier.")
     classifier = torchvision.models.get_model(config.name)
@@ -134,7 +144,11 @@ def _timm_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
             f"this preset needs {list(config.strides)}."
         )
     indices = [stages[stride] for stride in config.strides]
-    options = {"pad_type": ""} if config.even_padding and config.name.startswith("tf_") else {}
+    options: dict[str, Any] = {}
+    if config.even_padding and config.name.startswith("tf_"):
+        options["pad_type"] = ""
+    if config.dilated:
+        options["output_stride"], indices[-1] = config.strides[0], stages[max(stages)]
     body = create_classifier(
         config.name, pretrained, features_only=True, out_indices=indices, **options
     )

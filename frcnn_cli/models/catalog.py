@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.models import presets
+from frcnn_cli.models.changes import Changes
 from frcnn_cli.models.config import ModelConfig
 
 BUNDLED = "voc-compact"
@@ -65,6 +66,19 @@ class ModelFiles(NamedTuple):
     weights: Path | None
     graph: Path | None = None
     hints: CheckpointHints = CheckpointHints()
+    changes: Changes = Changes()
+
+    def with_weights(self) -> "ModelFiles":
+        if not self.weights:
+            raise UsageError(
+                f"{self.name} is an ONNX graph; this needs the weights that it came from."
+            )
+        return self
+
+    def changed(self, changes: Changes) -> "ModelFiles":
+        if changes == Changes():
+            return self
+        return self.with_weights()._replace(graph=None, changes=changes)
 
     @property
     def file(self) -> Path:
@@ -96,7 +110,7 @@ def _locate(model: str | os.PathLike[str]) -> ModelFiles:
     if model == BUNDLED:
         return ModelFiles(name, WEIGHTS / f"{name}.safetensors", WEIGHTS / f"{name}.onnx")
     if model in PUBLISHED:
-        return ModelFiles(name, _download(PUBLISHED[name].file_name))
+        return ModelFiles(name, download_checkpoint(PUBLISHED[name].file_name))
     if path.is_dir():
         if not (path / BEST_WEIGHTS).is_file():
             raise FrcnnError(f"{path} has no {BEST_WEIGHTS}: it is no run, or has saved none yet.")
@@ -121,7 +135,7 @@ def checkpoint_folder() -> Path:
     return Path(os.environ.get("TORCH_HOME", f"{cache}/torch")).expanduser() / "hub/checkpoints"
 
 
-def _download(file_name: str) -> Path:
+def download_checkpoint(file_name: str) -> Path:
     from frcnn_cli.data.download import Remote, fetch
 
     digest = Path(file_name).stem.rpartition("-")[2]

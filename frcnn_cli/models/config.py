@@ -8,6 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+Architecture = Literal["faster-rcnn", "fast-rcnn", "sppnet", "rcnn", "rfcn", "one-stage"]
+SearchMode = Literal["single", "fast", "quality"]
+Schedule = Literal["joint", "alternating", "non-approximate"]
+
+WITH_RPN = ("faster-rcnn", "rfcn")
+CLASSIC_BACKBONES = ("zf", "alexnet")
+WIDEST_LIGHT_HEAD = 512
+
 
 @dataclass(frozen=True)
 class InputConfig:
@@ -19,6 +27,8 @@ class InputConfig:
     pad_to_multiple: int = 32
     scale_first: bool = False
     """Round the scale to a double before applying it, which can cost a side one pixel."""
+    scales: tuple[int, ...] = ()
+    """Short sides of an image pyramid. A region is read where it is nearest 224 pixels square."""
 
     def with_sides(self, short_side: int | None, long_side: int | None = None) -> "InputConfig":
         """Other limits. By default the long side keeps its proportion to the short one."""
@@ -63,6 +73,8 @@ class BackboneConfig:
     """Pad a port from TensorFlow alike on all sides, which lets its norms fold."""
     final_convolution: bool = False
     """Pass the coarsest map through the 1x1 layer that ends an EfficientNet."""
+    dilated: bool = False
+    """Dilate the stages past the first of `strides`, which then repeats, and do not shrink them."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,8 @@ class PyramidConfig:
     """Add the mean of the coarsest map to every level."""
     subsampled_level: bool = True
     """Give the RPN one more level, at twice the coarsest stride."""
+    finest_only: bool = False
+    """Give one map, the finest, for the methods that work on a single one."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +97,10 @@ class SamplingConfig:
     foreground_share: float
     foreground_iou: float
     background_iou: float
+    least_background_iou: float = 0.0
+    """Fast R-CNN's crude mining: only regions near an object serve as background."""
+    hardest: bool = False
+    """Take the regions of highest loss (Shrivastava et al., 2016), and not a random draw."""
 
 
 @dataclass(frozen=True)
@@ -105,12 +123,34 @@ class RpnConfig:
     min_objectness: float = 0.0
     sampling: SamplingConfig = SamplingConfig(256, 0.5, 0.7, 0.3)
     smooth_l1_beta: float = 1 / 9
+    balance: float = 10.0
+    """The paper's lambda. Under its divisors, 10 weighs the two losses about equally."""
+    ignores_outside: bool = False
+    """Anchors that cross the image's border take no part in the loss."""
+    shared: bool = True
+    """Otherwise the RPN has a trunk of its own."""
+    uses_scores: bool = True
+    """Otherwise anchors are picked by lot, with no NMS."""
+    uses_deltas: bool = True
+    """Otherwise the anchors themselves are proposed."""
+
+
+@dataclass(frozen=True)
+class ProposalConfig:
+    """Proposals that come from outside the network: by default, from selective search."""
+
+    mode: SearchMode = "fast"
+    count: int = 2000
 
 
 @dataclass(frozen=True)
 class PoolingConfig:
     kind: Literal["align", "max"] = "align"
     size: int = 7
+    grids: tuple[int, ...] = ()
+    """SPP-net's pyramid of grids, in place of `size`."""
+    crop_side: int = 227
+    """R-CNN warps each region to this many pixels."""
     samples: int = 2
     aligned: bool = True
     finest_size: float = 56.0
@@ -121,14 +161,18 @@ class PoolingConfig:
 
 @dataclass(frozen=True)
 class HeadConfig:
-    kind: Literal["mlp", "vgg-fc", "resnet-c5"] = "mlp"
-    """`vgg-fc` and `resnet-c5` run the backbone's own last layers on each region."""
+    kind: Literal["mlp", "alexnet-fc", "vgg-fc", "resnet-c5"] = "mlp"
+    """All but `mlp` run the backbone's own last layers on each region."""
     convolutions: int = 0
     """3x3 convolutions, with batch norm, before the `mlp` kind's fully connected layers."""
     widths: tuple[int, ...] = (1024, 1024)
     layer_norm: bool = False
     shortcut_width: int = 0
     """Also read this many channels straight off the backbone's last map, averaged over the box."""
+    dropout: float = 0.0
+    scoring: Literal["softmax", "svm"] = "softmax"
+    regression: Literal["hidden", "pooled", "none"] = "hidden"
+    """What boxes are refined from: the last hidden layer, or the pooled map as in R-CNN."""
     class_specific_boxes: bool = True
     delta_weights: tuple[float, float] = (10.0, 5.0)
     sampling: SamplingConfig = SamplingConfig(512, 0.25, 0.5, 0.5)
@@ -152,13 +196,22 @@ class ModelConfig:
     pooling: PoolingConfig = PoolingConfig()
     head: HeadConfig = HeadConfig()
     output: OutputConfig = OutputConfig()
+    arch: Architecture = "faster-rcnn"
+    proposals: ProposalConfig | None = None
+    """If given, the network takes its regions as an input."""
+
+    @property
+    def map_strides(self) -> tuple[int, ...]:
+        """Of the maps that regions are proposed on and pooled from."""
+        several = self.pyramid and not self.pyramid.finest_only
+        return self.backbone.strides if several else self.backbone.strides[:1]
 
     @property
     def is_light(self) -> bool:
         """Built of many small layers, not of a few wide 3x3 ones."""
-        return bool(self.pyramid and self.pyramid.separable)
+        return bool(self.head.widths) and max(self.head.widths) <= WIDEST_LIGHT_HEAD
 
     @property
     def pools_from_tiny_map(self) -> bool:
-        finest, *others = self.backbone.strides[: self.pooling.levels]
+        finest, *others = self.map_strides[: self.pooling.levels]
         return not others and self.input.short_side * self.input.long_side <= 256 * finest**2

@@ -1,20 +1,24 @@
 """A model as one `.safetensors` file."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors
 import safetensors.torch
 import torch
 
-from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
 from frcnn_cli.models.catalog import ModelFiles
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.family import build
 from frcnn_cli.models.info import ModelInfo, read_weights_info
+from frcnn_cli.models.network import Network
+from frcnn_cli.models.svd import truncate
 from frcnn_cli.models.torchvision_import import load_checkpoint
+from frcnn_cli.models.transfer import reconfigure
 
 
-def save_model(model: FasterRCNN, info: ModelInfo, path: Path, half: bool = False) -> None:
+def save_model(model: Network, info: ModelInfo, path: Path, half: bool = False) -> None:
     """With `half`, weight matrices take 16 bits; biases and norms are small and stay exact."""
     matrices = {name for name, weight in model.named_parameters() if weight.dim() > 1}
     tensors = {
@@ -24,20 +28,23 @@ def save_model(model: FasterRCNN, info: ModelInfo, path: Path, half: bool = Fals
     write_file(path, safetensors.torch.save(tensors, info.to_metadata()))
 
 
-def load_any(files: ModelFiles) -> tuple[FasterRCNN, ModelInfo]:
-    if not files.weights:
-        raise UsageError(
-            f"{files.name} is an ONNX graph; this needs the weights that it came from."
-        )
-    if files.is_checkpoint:
-        return load_checkpoint(files.weights, files.hints)
-    return load_model(files.weights)
+def load_any(files: ModelFiles) -> tuple[Network, ModelInfo]:
+    model: Network
+    if files.with_weights().is_checkpoint:
+        model, info = load_checkpoint(files.file, files.hints)
+    else:
+        model, info = load_model(files.file)
+    if (config := files.changes.apply(info.config)) != info.config:
+        model, info = reconfigure(model, config, len(info.classes)), replace(info, config=config)
+    if files.changes.svd is not None:
+        truncate(model, files.changes.svd)
+    return model.eval(), info
 
 
-def load_model(path: Path) -> tuple[FasterRCNN, ModelInfo]:
+def load_model(path: Path) -> tuple[Network, ModelInfo]:
     info = read_weights_info(path)
     try:
-        model = FasterRCNN(info.config, len(info.classes))
+        model = build(info.config, len(info.classes))
         model.load_state_dict(safetensors.torch.load_file(path))
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise FrcnnError(f"{path} is damaged: {error}") from None

@@ -1,4 +1,4 @@
-"""Named model configurations."""
+"""Our own designs, and torchvision's."""
 
 from dataclasses import replace
 
@@ -9,17 +9,20 @@ from frcnn_cli.models.config import (
     ModelConfig,
     OutputConfig,
     PoolingConfig,
+    ProposalConfig,
     PyramidConfig,
     RpnConfig,
     SamplingConfig,
 )
 
+_LIGHT_PYRAMID = PyramidConfig(
+    96, separable=True, batch_norm=True, context=True, subsampled_level=False
+)
+
 COMPACT = ModelConfig(
     backbone=BackboneConfig("mobilenetv3_large_100.ra_in1k", (8, 16, 32), frozen_stride=8),
     input=InputConfig(384, 576),
-    pyramid=PyramidConfig(
-        96, separable=True, batch_norm=True, context=True, subsampled_level=False
-    ),
+    pyramid=_LIGHT_PYRAMID,
     rpn=RpnConfig(
         sizes=((24, 44), (80, 128), (200, 320)),
         width=96,
@@ -48,6 +51,65 @@ EFFICIENT = replace(
     ),
     input=InputConfig(384, 512),
     head=replace(COMPACT.head, shortcut_width=128),
+)
+
+# The family on one small backbone, each method with one map as in its paper.
+COMPACT_FASTER = replace(
+    COMPACT,
+    backbone=replace(COMPACT.backbone, strides=(16, 32)),
+    pyramid=replace(_LIGHT_PYRAMID, finest_only=True),
+    rpn=replace(
+        COMPACT.rpn,
+        sizes=((64, 128, 256),),
+        train_top_per_level=1500,
+        top_per_level=1500,
+        proposals=300,
+    ),
+)
+
+COMPACT_RFCN = replace(
+    COMPACT_FASTER,
+    arch="rfcn",
+    head=HeadConfig(
+        widths=(256,),
+        class_specific_boxes=False,
+        sampling=SamplingConfig(128, 1, 0.5, 0.5, hardest=True),
+    ),
+)
+
+COMPACT_FAST = replace(
+    COMPACT_FASTER,
+    arch="fast-rcnn",
+    proposals=ProposalConfig(count=1000),
+    pooling=PoolingConfig("max"),
+    output=OutputConfig(nms_iou=0.3),
+)
+
+COMPACT_ONE_STAGE = replace(COMPACT_FAST, arch="one-stage", proposals=None)
+
+COMPACT_SPPNET = replace(
+    COMPACT_FAST,
+    arch="sppnet",
+    backbone=replace(COMPACT_FAST.backbone, frozen_stride=32),
+    pyramid=None,
+    pooling=PoolingConfig("max", grids=(1, 2, 3, 6)),
+    head=replace(
+        COMPACT.head,
+        shortcut_width=128,
+        scoring="svm",
+        regression="pooled",
+        class_specific_boxes=True,
+    ),
+)
+
+COMPACT_RCNN = replace(
+    COMPACT_SPPNET,
+    arch="rcnn",
+    backbone=replace(COMPACT.backbone, strides=(32,)),
+    pooling=PoolingConfig(size=2, crop_side=64),
+    head=replace(
+        COMPACT_SPPNET.head, shortcut_width=0, sampling=SamplingConfig(32, 0.25, 0.5, 0.5)
+    ),
 )
 
 FPN = ModelConfig(backbone=BackboneConfig("resnet50.a1_in1k"))
@@ -120,4 +182,10 @@ PRESETS = {
     "single-map": SINGLE_MAP,
     "vgg16": VGG16,
     "resnet-c4": RESNET_C4,
+    "compact-rcnn": COMPACT_RCNN,
+    "compact-sppnet": COMPACT_SPPNET,
+    "compact-fast-rcnn": COMPACT_FAST,
+    "compact-faster-rcnn": COMPACT_FASTER,
+    "compact-rfcn": COMPACT_RFCN,
+    "compact-one-stage": COMPACT_ONE_STAGE,
 }

@@ -26,7 +26,8 @@ class FeaturePyramid(nn.Module):
         self.laterals = nn.ModuleList(
             nn.Sequential(*convolution(inputs, width, 1, batch_norm=norm)) for inputs in channels
         )
-        self.outputs = nn.ModuleList(_output_block(config) for _ in channels)
+        levels = 1 if config.finest_only else len(channels)
+        self.outputs = nn.ModuleList(_output_block(config) for _ in range(levels))
         self.context = nn.Conv2d(channels[-1], width, 1) if config.context else None
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
@@ -38,12 +39,12 @@ class FeaturePyramid(nn.Module):
         merged = self.laterals[-1](maps[-1])
         if self.context is not None:
             merged = merged + self.context(maps[-1].mean(dim=(2, 3), keepdim=True))
-        pyramid = [self.outputs[-1](merged)]
+        pyramid = [merged]
         for level in reversed(range(len(maps) - 1)):
             lateral = self.laterals[level](maps[level])
             merged = lateral + F.interpolate(merged, size=lateral.shape[2:], mode="nearest")
-            pyramid.insert(0, self.outputs[level](merged))
-        return pyramid
+            pyramid.insert(0, merged)
+        return [output(level) for output, level in zip(self.outputs, pyramid, strict=False)]
 
 
 def _output_block(config: PyramidConfig) -> nn.Sequential:

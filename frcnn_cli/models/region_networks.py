@@ -5,10 +5,15 @@ from torch import Tensor, nn
 
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.backbone import PretrainedPart, create_classifier
-from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.classic_nets import alexnet_fc
+from frcnn_cli.models.config import CLASSIC_BACKBONES, ModelConfig
 from frcnn_cli.models.pyramid import convolution
 
 CLASSIFIER_TAILS = {"vgg-fc": "pre_logits", "resnet-c5": "layer4"}
+
+
+def pooled_width(channels: int, config: ModelConfig) -> int:
+    return channels * sum(side**2 for side in config.pooling.grids or [config.pooling.size])
 
 
 class RegionMlp(nn.Module):
@@ -19,12 +24,14 @@ class RegionMlp(nn.Module):
             self.convolutions.extend(convolution(channels, channels, 3, batch_norm=True))
             self.convolutions.append(nn.ReLU(inplace=True))
         layers: list[nn.Module] = []
-        self.width = channels * config.pooling.size**2
+        self.width = pooled_width(channels, config)
         for depth, width in enumerate(config.head.widths):
             layers.append(nn.Linear(self.width, width))
             if config.head.layer_norm and depth == 0:
                 layers.append(nn.LayerNorm(width))
             layers.append(nn.ReLU(inplace=True))
+            if config.head.dropout:
+                layers.append(nn.Dropout(config.head.dropout))
             self.width = width
         self.layers = nn.Sequential(*layers)
 
@@ -35,16 +42,21 @@ class RegionMlp(nn.Module):
 
 
 class ClassifierTail(PretrainedPart):
-    """The layers that the backbone left out: VGG's fc6 and fc7, or ResNet's last stage."""
+    """The layers that the backbone left out: fc6 and fc7, or ResNet's last stage."""
 
     def __init__(self, channels: int, config: ModelConfig, pretrained: bool) -> None:
         super().__init__()
-        classifier = create_classifier(config.backbone.name, pretrained)
-        self.layers = getattr(classifier, CLASSIFIER_TAILS[config.head.kind], None)
+        name, kind = config.backbone.name, config.head.kind
+        self.layers = None
+        if (name, kind) == ("alexnet", "alexnet-fc"):
+            self.layers = alexnet_fc(pretrained)
+        elif name not in CLASSIC_BACKBONES and kind in CLASSIFIER_TAILS:
+            self.layers = getattr(create_classifier(name, pretrained), CLASSIFIER_TAILS[kind], None)
+        if kind == "vgg-fc" and (dropout := getattr(self.layers, "drop", None)):
+            dropout.p = config.head.dropout
         if not list(self.parameters()):
             raise UsageError(
-                f"'{config.backbone.name}' has no {config.head.kind} layers. "
-                "The single-map preset takes any backbone."
+                f"'{name}' has no {kind} layers. Without --preset, any backbone serves."
             )
         self._region_shape = (config.pooling.size, config.pooling.size, channels)
         if config.backbone.frozen_norms:

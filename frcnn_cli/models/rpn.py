@@ -7,14 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from frcnn_cli.models.box_head import start_small
 from frcnn_cli.models.config import RpnConfig
 from frcnn_cli.models.losses import multi_task_loss
 from frcnn_cli.models.pyramid import convolution
+from frcnn_cli.models.regions import Proposals
 from frcnn_cli.ops.anchors import anchors_at, cell_anchors
-from frcnn_cli.ops.boxes import clip, decode, encode, has_sides_of
+from frcnn_cli.ops.boxes import clip, decode, encode, has_sides_of, is_inside
 from frcnn_cli.ops.matching import Targets, match
 from frcnn_cli.ops.nms import grouped_nms
-from frcnn_cli.ops.sampling import sample
+from frcnn_cli.ops.sampling import sample, uniform
 from frcnn_cli.ops.select import ABSENT, take, top_k
 
 DELTA_WEIGHTS = (1.0, 1.0)
@@ -30,13 +32,10 @@ class ScoredLevel(NamedTuple):
     stride: tuple[int, int]
 
 
-class Proposals(NamedTuple):
-    boxes: Tensor  # [N, R, 4], best first
-    valid: Tensor  # [N, R]
-
-
 class RegionProposalNetwork(nn.Module):
     cells: Tensor
+    passes_gradient = False
+    """Let the second stage's loss reach the deltas, through the proposals' coordinates."""
 
     def __init__(self, channels: int, config: RpnConfig) -> None:
         super().__init__()
@@ -56,9 +55,8 @@ class RegionProposalNetwork(nn.Module):
         # A separable pair that started this small would pass no signal.
         small = [self.objectness, self.deltas, *([] if config.separable else layers[::2])]
         for layer in small:
-            assert isinstance(layer, nn.Conv2d) and layer.bias is not None
-            nn.init.normal_(layer.weight, std=0.01)
-            nn.init.zeros_(layer.bias)
+            assert isinstance(layer, nn.Conv2d)
+            start_small(layer, 0.01)
 
     def forward(
         self, maps: Sequence[Tensor], strides: Sequence[tuple[int, int]]
@@ -82,20 +80,31 @@ class RegionProposalNetwork(nn.Module):
         per_level = config.train_top_per_level if self.training else config.top_per_level
         count = config.train_proposals if self.training else config.proposals
         logits, deltas, anchors = [], [], []
-        for level in levels:
-            best, index = top_k(level.logits.detach(), per_level)
+        for number, level in enumerate(levels):
+            merit = level.logits.detach()
+            if not config.uses_scores:
+                merit = uniform(torch.full_like(sizes[:, 0], number).long(), merit.shape[1])
+            best, index = top_k(merit, per_level)
             logits.append(best)
-            deltas.append(take(level.deltas.detach(), index))
+            deltas.append(
+                take(level.deltas if self.passes_gradient else level.deltas.detach(), index)
+            )
             anchors.append(self._anchors(level, index))
-        boxes = clip(decode(torch.stack(deltas, 1), torch.stack(anchors, 1), DELTA_WEIGHTS), sizes)
+        boxes = torch.stack(anchors, 1)
+        if config.uses_deltas:
+            boxes = decode(torch.stack(deltas, 1), boxes, DELTA_WEIGHTS)
+        boxes = clip(boxes, sizes)
         scores = torch.stack(logits, 1)
         wanted = has_sides_of(boxes, config.min_side) & (scores.sigmoid() >= config.min_objectness)
         scores = torch.where(wanted, scores, ABSENT)
-        boxes, scores, _ = grouped_nms(boxes, scores, config.nms_iou, count)
+        threshold = config.nms_iou if config.uses_scores else 1.0
+        boxes, scores, _ = grouped_nms(boxes, scores, threshold, count)
         valid = scores > ABSENT
         return Proposals(torch.where(valid.unsqueeze(-1), boxes, 0), valid)
 
-    def losses(self, levels: Sequence[ScoredLevel], targets: Targets) -> tuple[Tensor, Tensor]:
+    def losses(
+        self, levels: Sequence[ScoredLevel], sizes: Tensor, targets: Targets
+    ) -> dict[str, Tensor]:
         rule, device = self.config.sampling, targets.boxes.device
         anchors = torch.cat(
             [
@@ -103,14 +112,22 @@ class RegionProposalNetwork(nn.Module):
                 for each in levels
             ]
         )
-        matches = match(anchors[None], targets, rule.foreground_iou, rule.background_iou, True)
+        candidates = anchors[None]
+        if self.config.ignores_outside:
+            # Emptied, they cannot be a true box's best match either.
+            inside = is_inside(candidates, sizes)
+            candidates = candidates * inside.unsqueeze(-1)
+        matches = match(candidates, targets, rule.foreground_iou, rule.background_iou, True)
+        background = matches.background
+        if self.config.ignores_outside:
+            background = background & inside
         samples = sample(
-            matches.foreground, matches.background, rule.count, rule.foreground_share, targets.seeds
+            matches.foreground, background, rule.count, rule.foreground_share, targets.seeds
         )
         logits = torch.cat([level.logits for level in levels], dim=1).gather(1, samples.chosen)
         deltas = take(torch.cat([level.deltas for level in levels], dim=1), samples.chosen)
         wanted = take(targets.boxes, matches.target.gather(1, samples.chosen))
-        return multi_task_loss(
+        class_loss, box_loss = multi_task_loss(
             F.binary_cross_entropy_with_logits(
                 logits, samples.foreground.float(), reduction="none"
             ),
@@ -119,3 +136,4 @@ class RegionProposalNetwork(nn.Module):
             samples,
             self.config.smooth_l1_beta,
         )
+        return {"rpn_class": class_loss, "rpn_box": box_loss * (self.config.balance / 10)}

@@ -46,6 +46,11 @@ def clip(boxes: Tensor, sizes: Tensor) -> Tensor:
     return torch.minimum(boxes.clamp(min=0), limits)
 
 
+def is_inside(boxes: Tensor, sizes: Tensor) -> Tensor:
+    """Which of `[N or 1, A, 4]` boxes cross no border of their image."""
+    return ((boxes[..., :2] >= 0) & (boxes[..., 2:] <= sizes.unsqueeze(1))).all(dim=-1)
+
+
 def encode(boxes: Tensor, references: Tensor, weights: tuple[float, float]) -> Tensor:
     """Deltas that move `references` onto `boxes`; `weights` scale the shift and the growth."""
     extent, target = sides(references).clamp(min=TINY), sides(boxes).clamp(min=TINY)

@@ -28,6 +28,7 @@ class Matches(NamedTuple):
     target: Tensor  # [N, A], the true box that each candidate overlaps most
     foreground: Tensor  # [N, A]
     background: Tensor  # [N, A]
+    overlap: Tensor  # [N, A], the IoU with `target`
 
 
 def match(
@@ -54,4 +55,4 @@ def match(
             rescued = rescued | (overlap == torch.where(highest > 0, highest, -1)).any(dim=1)
     foreground = (best >= foreground_iou) | rescued
     uncovered = covered <= IGNORED_COVER * area(candidates)
-    return Matches(target, foreground, (best < background_iou) & ~foreground & uncovered)
+    return Matches(target, foreground, (best < background_iou) & ~foreground & uncovered, best)

@@ -60,6 +60,6 @@ def grouped_nms(
     Takes `[N, groups, R, 4]` and `[N, groups, R]`. Returns boxes `[N, count, 4]`, scores (best
     first, `ABSENT` when too few survive) and the group of each.
     """
-    keep = nms_keep(boxes.flatten(0, 1), scores.flatten(0, 1), threshold, count)
+    keep = nms_keep(boxes.detach().flatten(0, 1), scores.flatten(0, 1), threshold, count)
     best, index = top_k(torch.where(keep.view_as(scores), scores, ABSENT).flatten(1), count)
     return take(boxes.flatten(1, 2), index), best, index // scores.shape[2]

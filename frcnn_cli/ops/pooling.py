@@ -1,11 +1,10 @@
-"""RoIAlign and RoI max pooling over a feature pyramid. Both return `[N * R, size, size, C]`."""
+"""RoIAlign over a feature pyramid. Each form returns `[N * R, size, size, C]`."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-import torchvision
 from torch import Tensor
 
 from frcnn_cli.ops.boxes import area
@@ -14,7 +13,7 @@ from frcnn_cli.ops.boxes import area
 def assign_levels(boxes: Tensor, levels: int, finest_size: float) -> Tensor:
     """FPN's rule: level 0 takes boxes under twice `finest_size`, and each doubling goes one up."""
     octave = torch.log2(area(boxes).sqrt() / finest_size) + 1e-6
-    return octave.floor().clamp(0, levels - 1).long()
+    return octave.detach().floor().clamp(0, levels - 1).long()
 
 
 def weighted_gather(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
@@ -124,18 +123,3 @@ def _(
     maps: list[Tensor], strides: Any, boxes: Tensor, levels: Tensor, size: int, *_: Any
 ) -> Tensor:
     return maps[0].new_empty(levels.numel(), size, size, maps[0].shape[1])
-
-
-def roi_max_pool(
-    maps: Sequence[Tensor], strides: Sequence[int], boxes: Tensor, levels: Tensor, size: int
-) -> Tensor:
-    """Fast R-CNN's pooling: corners rounded to cells, then the maximum of each bin."""
-    image = torch.arange(boxes.shape[0], device=boxes.device, dtype=boxes.dtype)
-    regions = torch.cat([image[:, None, None].expand(-1, boxes.shape[1], 1), boxes], dim=2)
-    pooled = None
-    for number, (level, stride) in enumerate(zip(maps, strides, strict=True)):
-        here = torchvision.ops.roi_pool(level.float(), regions.flatten(0, 1), size, 1 / stride)
-        mine = (levels == number).reshape(-1, 1, 1, 1)
-        pooled = here if pooled is None else torch.where(mine, here, pooled)
-    assert pooled is not None
-    return pooled.permute(0, 2, 3, 1).to(maps[0].dtype)

@@ -5,18 +5,20 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import Image
 
 from frcnn_cli.data.images import read_header
+from frcnn_cli.data.inputs import find_files
 from frcnn_cli.data.video import is_video, read_facts
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import replacing, write_file
 
+LABELS_FOLDER = "model-labelled"
 MARK = "Annotated by frcnn"
 """The comment by which our pictures and videos are told from the user's."""
 
@@ -37,14 +39,15 @@ class Place(NamedTuple):
     def picture(self) -> Path:
         return self.folder / self.name.with_suffix(".mp4" if is_video(self.source) else ".jpg")
 
-    def earlier_record(self) -> dict[str, Any] | None:
-        """What an earlier call wrote here for the same input; of a video, its first frame."""
+    def earlier_record(self, kind: str) -> dict[str, Any] | None:
+        """What an earlier call wrote here for the same input; of a video, its first frame.
+
+        `kind` is the key that such a record has: `detections` or `proposals`.
+        """
         try:
             with self.record.open("rb") as file:
                 record = json.loads(file.readline())
-            ours = record.keys() >= {"model", "detections"} and self.source.samefile(
-                record["image"]
-            )
+            ours = record.keys() >= {"width", kind} and self.source.samefile(record["image"])
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
         return record if ours else None
@@ -61,7 +64,22 @@ def is_annotated(path: Path) -> bool:
         return False
 
 
-def find_places(sources: Sequence[Path], folder: Path) -> Iterator[Place]:
+def list_inputs(
+    sources: Sequence[str], suffixes: Collection[str], out: Path | None
+) -> tuple[list[Path], list[str]]:
+    """The files to work on, without what an earlier call wrote into `out`."""
+    inside = os.path.join(os.path.realpath(out), "") if out else None
+
+    def is_result(path: Path) -> bool:
+        real = os.path.realpath(path)
+        if not (inside and real.startswith(inside)):
+            return False
+        return real.removeprefix(inside).startswith(LABELS_FOLDER) or is_annotated(path)
+
+    return find_files(sources, suffixes, is_result)
+
+
+def find_places(sources: Sequence[Path], folder: Path, kind: str) -> Iterator[Place]:
     """Subfolders repeat the inputs' own, from where those part."""
     parents = {os.path.dirname(os.path.abspath(source)) for source in sources}
     one_drive = len({os.path.splitdrive(parent)[0] for parent in parents}) == 1
@@ -77,7 +95,7 @@ def find_places(sources: Sequence[Path], folder: Path) -> Iterator[Place]:
         if (
             stem in taken
             or is_foreign
-            or (os.path.exists(place.record) and not place.earlier_record())
+            or (os.path.exists(place.record) and not place.earlier_record(kind))
         ):
             return False
         taken.add(stem)
@@ -114,3 +132,9 @@ def write_crops(place: Place, image: Image.Image, found: Detections, frame: int 
         write_picture(
             place.folder / "crops" / folder / place.name.with_name(f"{stem}-{number}.jpg"), crop
         )
+
+
+def describe_failure(error: Exception, place: Place) -> str:
+    if isinstance(error, FrcnnError):
+        return str(error)
+    return f"{place.source}: cannot save its result: {error}"

@@ -11,8 +11,12 @@ from torch import Tensor
 from frcnn_cli.data.augment import random_view
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.models.config import InputConfig
+from frcnn_cli.geometry import Array, box_sides
+from frcnn_cli.machine import usable_cores
+from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.ops.matching import Targets
+from frcnn_cli.parallel import ordered_map
+from frcnn_cli.proposals.sources import ProposalSource
 from frcnn_cli.training.recipe import Recipe
 
 SLOT_MULTIPLE = 8
@@ -22,14 +26,23 @@ class Batch(NamedTuple):
     pixels: Tensor  # uint8 [N, H, W, 3]
     sizes: Tensor  # [N, 2]
     targets: Targets
+    proposals: Tensor | None = None  # [N, R, 4], padded with zeros
 
 
 class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
     """Landscape and portrait images go in separate batches, so little of a canvas is padding."""
 
     def __init__(
-        self, dataset: Dataset, rule: InputConfig, recipe: Recipe, rank: int = 0, processes: int = 1
+        self,
+        dataset: Dataset,
+        model: ModelConfig,
+        recipe: Recipe,
+        rank: int = 0,
+        processes: int = 1,
+        proposals: ProposalSource | None = None,
     ) -> None:
+        rule, self.proposals = model.input, proposals
+        self.proposal_count = model.proposals.count if model.proposals else 0
         self.share = slice(rank, None, processes)
         self.dataset, self.rule, self.recipe = dataset, rule, recipe
         landscape = dataset.sizes[:, 0] >= dataset.sizes[:, 1]
@@ -56,6 +69,12 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         except FrcnnError as error:
             return error  # Raised in a loader process, it would come back with a traceback.
 
+    def _proposals_in(self, image: int) -> Array:
+        if not self.proposals:
+            return np.zeros((0, 4))
+        boxes = self.proposals(self.dataset.path(image))[: self.proposal_count]
+        return boxes[box_sides(boxes).all(axis=1)]
+
     def _build(self, step: int) -> Batch:
         epoch, place = divmod(step, self.per_epoch)
         if self._cached_order[0] != epoch:
@@ -77,10 +96,13 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         labels = np.zeros((len(images), slots), dtype=np.int64)
         valid, ignored = np.zeros((2, len(images), slots), dtype=bool)
         pixels[:] = np.tile(np.round(np.multiply(self.rule.mean, 255)), (width, 1))
-        for row, (image, own) in enumerate(zip(images, objects, strict=True)):
+        regions = np.zeros((len(images), self.proposal_count, 4), dtype=np.float32)
+        searching = self.proposals and not torch.utils.data.get_worker_info()
+        proposed = ordered_map(self._proposals_in, images, usable_cores() if searching else 1)
+        for row, (image, own, extra) in enumerate(zip(images, objects, proposed, strict=True)):
             view = random_view(
                 self.dataset.path(image),
-                own["box"],
+                np.concatenate([own["box"], extra]),
                 self.scales[image] * factor,
                 (width, height),
                 self.recipe.augmentation,
@@ -88,8 +110,10 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
             )
             sizes[row] = shown = view.pixels.shape[1::-1]
             pixels[row, : shown[1], : shown[0]] = view.pixels
-            boxes[row, : len(own)], labels[row, : len(own)] = view.boxes, own["label"]
-            valid[row, : len(own)] = view.recognisable & ~own["crowd"]
+            boxes[row, : len(own)], labels[row, : len(own)] = view.boxes[: len(own)], own["label"]
+            regions[row, : len(extra)] = (view.boxes * view.recognisable[:, None])[len(own) :]
+            valid[row, : len(own)] = view.recognisable[: len(own)] & ~own["crowd"]
             ignored[row, : len(own)] = ~valid[row, : len(own)]
         targets = Targets(*map(torch.from_numpy, (boxes, labels, valid, ignored, seeds)))
-        return Batch(torch.from_numpy(pixels), torch.from_numpy(sizes), targets)
+        given = torch.from_numpy(regions) if self.proposals else None
+        return Batch(torch.from_numpy(pixels), torch.from_numpy(sizes), targets, given)

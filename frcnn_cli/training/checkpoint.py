@@ -25,6 +25,9 @@ class State:
     best_step: int = 0
     validations_since_best: int = 0
     log: list[dict[str, Any]] = field(default_factory=list)
+    stage: int = 0
+    stage_began: int = 0
+    """The step at which it did."""
 
 
 class Checkpoint(NamedTuple):

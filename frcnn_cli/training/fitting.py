@@ -61,6 +61,8 @@ def fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
     counts = np.bincount(dataset.objects["image"])
     most, rpn, sampling = int(counts.max()), model.rpn, model.head.sampling
     regions = max(sampling.count, min(256, 32 * math.ceil(counts.mean() * 12 / 32)))
+    if model.arch == "rcnn":  # Each region costs a pass through the whole network.
+        regions = sampling.count
     return replace(
         model,
         output=replace(model.output, max_detections=max(model.output.max_detections, 2 * most)),

@@ -41,7 +41,8 @@ class History:
             rows = [row for row in log if name in row]
             return [row["epoch"] for row in rows], [row[name] for row in rows]
 
-        losses = {name: curve(name) for name in log[0] if name not in _NOT_LOSSES}
+        names = dict.fromkeys(name for row in log for name in row)
+        losses = {name: curve(name) for name in names if name not in _NOT_LOSSES}
         write_file(self.run.path / "losses.png", line_chart("Training losses", "epoch", losses))
         chart = line_chart("Validation", "epoch", {"mAP": curve("validation_map")}, ylim=(0, 1.02))
         write_file(self.run.path / "validation.png", chart)

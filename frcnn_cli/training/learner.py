@@ -1,14 +1,15 @@
-"""The optimisation step: AdamW under a warmed-up cosine, and a running average of the weights."""
+"""The optimisation step: its rate, its optimiser, and a running average of the weights."""
 
 import copy
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from frcnn_cli.models.backbone import PretrainedPart
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.network import Network
 from frcnn_cli.ops.depthwise import speed_up_depthwise
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.ops.nms import nms_kernel
@@ -22,21 +23,28 @@ MOST_WARMUP_SHARE = 0.1
 def rate_share(recipe: Recipe, step: int, progress: float) -> float:
     """The share of the peak learning rate to use, `progress` of the way through the run."""
     warmup = min(1.0, max((step + 1) / recipe.warmup_steps, progress / MOST_WARMUP_SHARE))
+    if recipe.rate_drops:
+        return warmup * 0.1 ** sum(progress >= drop for drop in recipe.rate_drops)
     cosine = (1 + math.cos(math.pi * min(progress, 1.0))) / 2
     return warmup * (recipe.final_rate_share + (1 - recipe.final_rate_share) * cosine)
 
 
 class Learner:
+    """Takes a model in training mode."""
+
     def __init__(
-        self, model: FasterRCNN, recipe: Recipe, device: torch.device, replicated: bool = False
+        self, model: Network, recipe: Recipe, device: torch.device, replicated: bool = False
     ) -> None:
-        self.model = model.to(device).train()
+        self.model = model.to(device)
         self.objective = replicate(self.model) if replicated else Objective(self.model)
         self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
         if device.type == "cpu":
             speed_up_depthwise(self.model)
         self.recipe, self.device = recipe, device
-        self.optimizer = torch.optim.AdamW(self._parameter_groups(), fused=True)
+        optimiser: Any = torch.optim.AdamW
+        if recipe.optimiser == "sgd":
+            optimiser = partial(torch.optim.SGD, momentum=0.9)
+        self.optimizer = optimiser(self._parameter_groups(), fused=True)
         self.mixed = device.type == "cuda"
         native_bfloat = self.mixed and torch.cuda.is_bf16_supported(including_emulation=False)
         self.dtype = torch.bfloat16 if native_bfloat else torch.float16
@@ -54,7 +62,8 @@ class Learner:
             {
                 "params": weights,
                 "peak": self.recipe.learning_rate
-                * (self.recipe.pretrained_rate_share if old else 1),
+                * (self.recipe.pretrained_rate_share if old else 1)
+                * (2 if self.recipe.optimiser == "sgd" and not matrix else 1),
                 "weight_decay": self.recipe.weight_decay if matrix else 0.0,
             }
             for (old, matrix), weights in groups.items()
@@ -68,12 +77,13 @@ class Learner:
             tensor.to(self.device, non_blocking=True)
             for tensor in (batch.pixels, batch.sizes, *batch.targets)
         )
+        given = None if batch.proposals is None else batch.proposals.to(self.device)
         images = self.model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
         with (
             torch.autocast(self.device.type, self.dtype, enabled=self.mixed),
             nms_kernel("torchvision" if self.mixed else "numba"),
         ):
-            losses = self.objective(images, sizes, Targets(*targets))
+            losses = self.objective(images, sizes, Targets(*targets), given)
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         self.scaler.unscale_(self.optimizer)
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.max_gradient_norm)
@@ -99,7 +109,7 @@ class Learner:
                 part.load_state_dict(state[name])
 
 
-def _changing(model: FasterRCNN, twin: FasterRCNN) -> tuple[list[Tensor], list[Tensor]]:
+def _changing(model: Network, twin: Network) -> tuple[list[Tensor], list[Tensor]]:
     """The tensors that training changes, and their counterparts in `twin`."""
     names = [name for name, weight in model.named_parameters() if weight.requires_grad]
     names += [name for name, _ in model.named_buffers() if ".running_" in name]

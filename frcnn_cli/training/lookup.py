@@ -9,7 +9,7 @@ from frcnn_cli.data.sources import Source, open_source
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.inference.engines import open_backend
 from frcnn_cli.models.catalog import PUBLISHED, CheckpointHints, ModelFiles, locate
-from frcnn_cli.models.info import read_weights_info
+from frcnn_cli.models.info import ModelInfo, read_weights_info
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
 
 HELD_OUT = "held-out"
@@ -59,11 +59,20 @@ def _run_of(model: ModelFiles) -> RunConfig | None:
     return run.read_config() if run.is_run() else None
 
 
+def info_of(model: ModelFiles) -> ModelInfo:
+    """Without torch where possible."""
+    if model.is_checkpoint:
+        from frcnn_cli.models.model_file import load_any
+
+        return load_any(model)[1]
+    return read_weights_info(model.weights) if model.weights else open_backend(model, "cpu", 1).info
+
+
 def training_set_of(model: ModelFiles) -> str | None:
     """What opens the dataset that `model` learnt from, where that is known."""
     if model.is_checkpoint:
         return "coco2017" if model.name in PUBLISHED else None
     if run := _run_of(model):
         return run.dataset
-    info = read_weights_info(model.weights) if model.weights else open_backend(model, "cpu", 1).info
+    info = info_of(model)
     return info.training.dataset if info.training and info.training.dataset in NAMED_SETS else None

@@ -20,18 +20,21 @@ from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_table
 from frcnn_cli.inference.torch_backend import TorchBackend
 from frcnn_cli.machine import process_cores, usable_cores
 from frcnn_cli.models.catalog import locate
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.family import build
 from frcnn_cli.models.info import ModelInfo, Provenance
 from frcnn_cli.models.model_file import load_any, save_model
-from frcnn_cli.models.transfer import transfer
+from frcnn_cli.models.network import Network
+from frcnn_cli.models.transfer import reconfigure, transfer
 from frcnn_cli.training.batches import Batch, Batches
 from frcnn_cli.training.checkpoint import Checkpoint, State
 from frcnn_cli.training.display import Display
 from frcnn_cli.training.history import History
 from frcnn_cli.training.learner import Learner
-from frcnn_cli.training.pace import Pace
+from frcnn_cli.training.pace import FINE_TUNING_ENDS, Pace
 from frcnn_cli.training.plan import TrainingData
+from frcnn_cli.training.region_features import RegionFeatures
 from frcnn_cli.training.run_folder import RunConfig, RunFolder, RunResult, write_json
+from frcnn_cli.training.stages import Stage, plan_stages, prepare
 
 CHECKPOINT_SECONDS = 180
 REPORT_SECONDS = 2
@@ -60,29 +63,52 @@ class Trainer:
     ) -> None:
         self.run, self.config, self.data, self.team = run, config, data, team
         self.recipe = recipe = config.recipe
-        self.batches = Batches(data.train, config.model.input, recipe, team.rank, team.size)
+        self.batches = Batches(
+            data.train, config.model, recipe, team.rank, team.size, data.proposals
+        )
         most = VALIDATION_IMAGES_PER_MINUTE * (recipe.minutes or math.inf)
         self.validation = data.validation.sample(math.ceil(min(most, MOST_VALIDATION_IMAGES)), 0)
+        self.device, self.stages = device, plan_stages(config.model, recipe)
+        self.fits_svms = config.model.head.scoring == "svm"
 
         saved = team.lead(lambda: Checkpoint.load(run.checkpoint_file))
-        # The others receive the leader's weights when the learner joins them.
-        self.learner = Learner(self._model(team.leads and not saved), recipe, device, team.size > 1)
         self.state = saved.state if saved else State()
+        # The others receive the leader's weights when the learner joins them.
+        self._begin_stage(self._first_model(team.leads and not saved))
         if saved:
             self.learner.load_state_dict(saved.learner)
         self.history = History(run, self.state.step)
-        self.pace = Pace(recipe, self.state, self.batches.per_epoch, len(self.validation), started)
+        self.pace = Pace(
+            recipe, self.state, self.batches.per_epoch, len(self.validation), started,
+            FINE_TUNING_ENDS if self.fits_svms else 1,
+        )  # fmt: skip
         self._saved_at = self._reported_at = self._stepped_at = self.pace.seconds()
 
-    def _model(self, with_weights: bool) -> FasterRCNN:
+    @property
+    def stage(self) -> Stage:
+        return self.stages[self.state.stage]
+
+    def _first_model(self, with_weights: bool) -> Network:
         torch.manual_seed(self.recipe.seed)
-        if with_weights and self.config.init:
-            source, known = load_any(locate(self.config.init, self.config.init_hints))
-            return transfer(
-                source, known.classes, ModelInfo(self.config.model, self.config.classes)
-            )
-        pretrained = with_weights and self.config.pretrained
-        return FasterRCNN(self.config.model, len(self.config.classes), pretrained)
+        config, design = self.config, self.stage.model
+        if with_weights and config.init:
+            source, known = load_any(locate(config.init, config.init_hints))
+            return transfer(source, known.classes, ModelInfo(design, config.classes))
+        return build(design, len(config.classes), with_weights and config.pretrained)
+
+    def _begin_stage(self, model: Network) -> None:
+        if self.stage.title:
+            notice(self.stage.title)
+        model = prepare(model, self.stage, self.recipe)
+        self.learner = Learner(model, self.recipe, self.device, self.team.size > 1)
+
+    def _next_stage(self) -> None:
+        state, trained = self.state, self.learner.average
+        state.progress, state.stage, state.stage_began = self.stage.end, state.stage + 1, state.step
+        self.team.lead(
+            lambda: save_model(trained, self._info(trained), self.run.step_file(state.stage))
+        )
+        self._begin_stage(reconfigure(trained, self.stage.model, len(self.config.classes)))
 
     def train(self) -> None:
         state = self.state
@@ -90,24 +116,46 @@ class Trainer:
         with Display() as display:
             for batch in self._loader():
                 torch.manual_seed(self.recipe.seed * 2**32 + state.step)  # For dropout.
-                recent.append(self.learner.step(batch, state.step, state.progress))
+                done = state.step - state.stage_began, self.stage.share_done(state.progress)
+                recent.append(self.learner.step(batch, *done))
                 state.step += 1
                 agenda = self.team.lead(self._agenda)
                 state.progress = agenda.progress
                 if agenda.report:
                     self._report(recent, display)
                     recent = []
+                if self.stage.end <= state.progress and self.stage.end < 1:
+                    self._next_stage()
                 if agenda.save:
                     self._save(agenda.validate)
                 if state.progress >= 1:
                     break
                 self._stepped_at = self.pace.seconds()
+        if self.fits_svms:
+            # The leader does the rest alone, and may take longer than the others could wait.
+            if not self.team.leads:
+                return
+            self.team = Team(self.team.device)
+            self._fit_svms()
         self.team.lead(self._finish)
+
+    def _fit_svms(self) -> None:
+        from frcnn_cli.training.svm_stages import SvmStages
+
+        assert self.data.proposals
+        tuned, state = self.learner.average, self.state
+        features = RegionFeatures(tuned, self.data.train, self.data.proposals)
+        model = reconfigure(tuned, self.config.model, len(self.config.classes))
+        SvmStages(model, features, self.recipe.seed, self.pace.is_before).fit()
+        state.best_map, state.best_step = self._validate(model), state.step
+        for path in (self.run.last_file, self.run.best_file):
+            save_model(model, self._info(model, state.best_map), path)
+        self.history.write(state.log)
 
     def _loader(self) -> Iterator[Batch]:
         if self.state.progress >= 1:
             return
-        cuda = self.learner.device.type == "cuda"
+        cuda = self.device.type == "cuda"
         # On the CPU, a loader process pays only where it does not take a core from the model.
         workers = min(12, process_cores() - 1 if cuda else usable_cores() // 6)
         steps = range(self.state.step, sys.maxsize)
@@ -122,8 +170,10 @@ class Trainer:
         now = self.pace.seconds()
         progress = self.pace.progress_after(now - self._stepped_at)
         epoch_over = self.state.step % self.batches.per_epoch == 0
-        save = progress >= 1 or epoch_over or now - self._saved_at >= CHECKPOINT_SECONDS
-        validate = progress >= 1 or (epoch_over and self.pace.validation_is_due())
+        stage_over = progress >= self.stage.end
+        save = stage_over or epoch_over or now - self._saved_at >= CHECKPOINT_SECONDS
+        is_whole = self.stage.end == 1 and not self.fits_svms
+        validate = is_whole and (stage_over or (epoch_over and self.pace.validation_is_due()))
         return _Agenda(progress, save or now - self._reported_at >= REPORT_SECONDS, save, validate)
 
     def _report(self, recent: list[dict[str, Tensor]], display: Display) -> None:
@@ -159,7 +209,7 @@ class Trainer:
         rounded = {name: float(f"{value:.6g}") for name, value in figures.items()}
         self.state.log.append({"step": self.state.step, **rounded})
 
-    def _info(self, validation_map: float | None = None) -> ModelInfo:
+    def _info(self, model: Network, validation_map: float | None = None) -> ModelInfo:
         provenance = Provenance(
             dataset=dataset_name(self.config.dataset),
             split=self.config.train_split,
@@ -170,13 +220,13 @@ class Trainer:
             validation_map=validation_map,
             init=self.config.init_name,
         )
-        return ModelInfo(self.config.model, self.config.classes, provenance)
+        return ModelInfo(model.config, self.config.classes, provenance)
 
-    def _validate(self) -> float | None:
-        """The averaged weights' mAP, or None where the validation images hold no object."""
+    def _validate(self, model: Network) -> float | None:
+        """The mAP, or None where the validation images hold no object."""
         state, began = self.state, self.pace.seconds()
-        backend = TorchBackend(self.learner.average, self._info(), self.learner.device)
-        share = detect_share(backend, self.validation, self.team)
+        backend = TorchBackend(model, self._info(model), self.device)
+        share = detect_share(backend, self.validation, self.team, self.data.proposals)
         in_time = takewhile(lambda _: self.pace.seconds_to_deadline() > 1, share)
         found = join_shares(list(in_time), self.team)
         state.validated_step, state.validation_seconds = state.step, self.pace.seconds() - began
@@ -189,18 +239,18 @@ class Trainer:
 
     def _save(self, validate: bool) -> None:
         self._require(all(self.team.gather(self.learner.is_finite())))
-        score = self._validate() if validate else None
+        score = self._validate(self.learner.average) if validate else None
         self.state.progress = self.team.lead(lambda: self._write(score))
         self._saved_at = self._reported_at = self.pace.seconds()
 
     def _write(self, score: float | None) -> float:
         """Save everything. Gives the progress, which is 1 if the run should stop early."""
-        state, run = self.state, self.run
+        state, run, model = self.state, self.run, self.learner.average
         state.validations_since_best += score is not None
-        save_model(self.learner.average, self._info(score), run.last_file)
+        save_model(model, self._info(model, score), run.last_file)
         if state.best_map is None or (score is not None and score >= state.best_map):
             state.best_map, state.best_step, state.validations_since_best = score, state.step, 0
-            save_model(self.learner.average, self._info(score), run.best_file)
+            save_model(model, self._info(model, score), run.best_file)
         out_of_patience = state.validations_since_best >= (self.recipe.patience or math.inf)
         if out_of_patience and state.step >= 2 * state.best_step:
             notice(f"Stopping early: no gain since epoch {self._epochs(state.best_step):g}.")

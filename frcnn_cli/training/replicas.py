@@ -5,19 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.network import Network
 from frcnn_cli.ops.matching import Targets
 
 
 class Objective(nn.Module):
     """`losses` as a `forward`, which is the method that DDP follows."""
 
-    def __init__(self, model: FasterRCNN) -> None:
+    def __init__(self, model: Network) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, batch: Tensor, sizes: Tensor, targets: Targets) -> dict[str, Tensor]:
-        return self.model.losses(batch, sizes, targets)
+    def forward(
+        self, batch: Tensor, sizes: Tensor, targets: Targets, given: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        return self.model.losses(batch, sizes, targets, given)
 
 
 class _TeamMean(torch.autograd.Function):
@@ -52,7 +54,7 @@ class SharedBatchNorm(nn.BatchNorm2d):
         return normalised.to(input.dtype)
 
 
-def replicate(model: FasterRCNN) -> nn.Module:
+def replicate(model: Network) -> nn.Module:
     for layer in model.modules():
         if type(layer) is nn.BatchNorm2d:
             layer.__class__ = SharedBatchNorm

@@ -12,7 +12,7 @@ from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.info import decode_versioned
 from frcnn_cli.training.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class RunConfig:
     init: str | None = None
     """The name or absolute path of the detector whose weights the run starts from."""
     init_hints: CheckpointHints | None = None
+    proposals_file: str | None = None
+    """An absolute path, where the run does not use selective search."""
     format_version: int = FORMAT_VERSION
 
     @property
@@ -57,6 +59,10 @@ class RunFolder:
         self.lock_file = path / ".lock"
         self.result_file = path / "result.json"
         """Written last: its presence marks the run as finished."""
+
+    def step_file(self, number: int) -> Path:
+        """The weights after one of alternating training's steps, counted from 1."""
+        return self.path / f"step-{number}.safetensors"
 
     @staticmethod
     def require_free(path: Path) -> None:

@@ -13,9 +13,10 @@ from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.distributed import Team
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.models.catalog import ModelFiles, locate
-from frcnn_cli.models.info import ModelInfo, read_weights_info
-from frcnn_cli.training.plan import Request, TrainingData, divide, plan_run
+from frcnn_cli.models.catalog import locate
+from frcnn_cli.training.lookup import info_of
+from frcnn_cli.training.plan import TrainingData, divide, plan_run
+from frcnn_cli.training.request import Request
 from frcnn_cli.training.run_folder import RunConfig, RunFolder, write_json
 
 
@@ -24,9 +25,16 @@ def start_run(
 ) -> RunFolder:
     """`began` is when, by `time.time`, the user's minutes started to count."""
     cuda = resolve_device(team.device) != "cpu"
-    run, config, data = team.lead(lambda: _create(dataset, request, out, cuda, team.size))
+    loaded: list[TrainingData] = []  # The leader's; the others load their own.
+
+    def create() -> tuple[RunFolder, RunConfig]:
+        run, config, data = _create(dataset, request, out, cuda, team.size)
+        loaded.append(data)
+        return run, config
+
+    run, config = team.lead(create)
     try:
-        _train(run, config, data if team.leads else _load_data(config), began, team)
+        _train(run, config, loaded[0] if loaded else _load_data(config), began, team)
     except UsageError:
         # A wrong backbone name, say: the same --out must be free for the corrected call.
         if team.leads:
@@ -53,20 +61,11 @@ def _create(
     source = open_source(dataset)
     notice(f"Dataset: {source.locator} ({source.format})")
     request = request.starting_from(source)
-    initial = _describe(locate(request.init, request.hints)) if request.init else None
+    initial = info_of(locate(request.init, request.hints).with_weights()) if request.init else None
     config, data = plan_run(source, request, initial, cuda, processes)
     run = RunFolder(out or new_run_folder("train"))
     write_json(run.config_file, config)
     return run, config, data
-
-
-def _describe(files: ModelFiles) -> ModelInfo:
-    """Without torch where possible, so that a run can be resumed from its first second."""
-    if files.weights and not files.is_checkpoint:
-        return read_weights_info(files.weights)
-    from frcnn_cli.models.model_file import load_any
-
-    return load_any(files)[1]
 
 
 def _load_data(config: RunConfig) -> TrainingData:
@@ -79,7 +78,8 @@ def _train(run: RunFolder, config: RunConfig, data: TrainingData, began: float, 
     if config.recipe.batch_size % team.size:
         raise UsageError(f"A batch of {config.recipe.batch_size} cannot be shared by {team.size}.")
     notice(
-        f"Run {run.path}: {config.init_name or config.model.backbone.name} at "
+        f"Run {run.path}: {config.model.arch} from "
+        f"{config.init_name or config.model.backbone.name} at "
         f"{config.model.input.short_side} pixels on {device}, "
         f"{counted(len(config.classes), 'class')}, {counted(len(data.train), 'image')} to train "
         f"and {len(data.validation):,} to validate"

@@ -76,5 +76,5 @@ def _samples(test: TestSet) -> Iterator[NDArray[np.uint8]]:
 
 def _score(files: ModelFiles, test: TestSet, limit: int, device: str) -> float:
     part = test.first(limit)
-    results = run_model(files, "auto", part, test.source.metric, Team(device))
+    results = run_model(files, "auto", part, None, Team(device))
     return score_table(part, results, test.source.metric).required_map

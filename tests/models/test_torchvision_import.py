@@ -82,7 +82,7 @@ def test_losses_match_torchvision_given_the_same_samples(name):
     ours.rpn.config = replace(
         rpn, train_proposals=24, sampling=SamplingConfig(everything, 1, 0.7, 0.3)
     )
-    ours.head.config = replace(
+    ours.config = replace(
         ours.config, head=replace(head, sampling=SamplingConfig(27, 1, 0.5, 0.5))
     )
 

@@ -1,0 +1,46 @@
+"""Truncated SVD (Girshick, 2015): each fc layer becomes two thin ones, with no retraining."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from frcnn_cli.errors import UsageError
+from frcnn_cli.models.network import Network
+
+FullyConnected = nn.Linear | nn.Conv2d
+LEAST_DEFAULT_RANK = 128
+
+
+@torch.no_grad()
+def truncate(model: Network, ranks: Sequence[int] = ()) -> None:
+    """By default fc6 keeps a quarter of its rank and fc7 a sixteenth, as VGG-16's do."""
+    hidden = model.head.get_submodule("hidden")
+    kinds = FullyConnected if model.config.head.kind == "vgg-fc" else nn.Linear  # timm's way.
+    layers = [(name, layer) for name, layer in hidden.named_modules() if isinstance(layer, kinds)]
+    if not layers:
+        raise UsageError("This model has no fully connected layers for --svd to compress.")
+    if ranks and len(ranks) != len(layers):
+        raise UsageError(f"--svd-ranks needs {len(layers)} numbers, one for each fc layer.")
+    for depth, (name, layer) in enumerate(layers):
+        assert isinstance(layer, FullyConnected)
+        default = max(LEAST_DEFAULT_RANK, len(layer.weight) // (16 if depth else 4))
+        hidden.set_submodule(name, _factored(layer, ranks[depth] if ranks else default))
+
+
+def _factored(layer: FullyConnected, rank: int) -> nn.Sequential:
+    weight = layer.weight.flatten(1)
+    rank = min(rank, *weight.shape)
+    # U from the small Gram matrix: a full SVD of VGG's fc6 would take minutes.
+    basis = torch.linalg.eigh((weight @ weight.T).double()).eigenvectors[:, -rank:].float()
+    first: FullyConnected
+    second: FullyConnected
+    if isinstance(layer, nn.Linear):
+        first, second = nn.Linear(layer.in_features, rank, False), nn.Linear(rank, len(weight))
+    else:
+        first = nn.Conv2d(layer.in_channels, rank, layer.kernel_size[0], bias=False)
+        second = nn.Conv2d(rank, len(weight), 1)
+    first.weight.copy_((basis.T @ weight).view_as(first.weight))
+    second.weight.copy_(basis.reshape(second.weight.shape))
+    second.bias = layer.bias
+    return nn.Sequential(first, second)

@@ -1,0 +1,135 @@
+"""The options of `frcnn train`, and the design that they ask for. Imports no torch."""
+
+from dataclasses import dataclass, field, replace
+
+from frcnn_cli.console import notice
+from frcnn_cli.data.sources import Source
+from frcnn_cli.errors import UsageError
+from frcnn_cli.models.catalog import BUNDLED, CheckpointHints
+from frcnn_cli.models.changes import Changes
+from frcnn_cli.models.config import (
+    CLASSIC_BACKBONES,
+    WITH_RPN,
+    Architecture,
+    ModelConfig,
+    OutputConfig,
+    RpnConfig,
+    Schedule,
+)
+from frcnn_cli.models.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.presets import PRESETS
+
+CLASSIC_CROP_SIDE = 96
+
+
+@dataclass(frozen=True)
+class Request:
+    """None and empty leave the choice to us."""
+
+    arch: Architecture | None = None
+    preset: str | None = None
+    backbone: str | None = None
+    pretrained: bool = True
+    init: str | None = None
+    hints: CheckpointHints | None = None
+    size: tuple[int | None, int | None] = (None, None)
+    epochs: int | None = None
+    minutes: float | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    seed: int = 0
+    schedule: Schedule = "joint"
+    shared: bool = True
+    anchor_sizes: tuple[float, ...] = ()
+    anchor_ratios: tuple[float, ...] = ()
+    balance: float | None = None
+    scales: tuple[int, ...] = ()
+    proposals_file: str | None = None
+    changes: Changes = field(default_factory=Changes)
+
+    @property
+    def sets_anchors(self) -> bool:
+        return bool(self.anchor_sizes or self.anchor_ratios)
+
+    @property
+    def sets_design(self) -> bool:
+        return bool(self.preset or self.backbone or self.sets_anchors or not self.pretrained)
+
+    def starting_from(self, source: Source) -> "Request":
+        """A user's own set starts from the bundled detector, unless another design is asked for."""
+        chosen = self.init or self.sets_design or self.arch not in (None, "faster-rcnn")
+        return self if chosen or not source.is_own else replace(self, init=BUNDLED)
+
+    def design(self, initial: ModelConfig | None) -> ModelConfig:
+        model = _as_our_own(initial) if initial else self._from_preset()
+        if self.arch not in (None, model.arch):
+            raise UsageError(f"{self.init or self.preset} is a {model.arch}, not a {self.arch}.")
+        self._require_fit(model)
+        if self.schedule == "non-approximate":  # Max pooling has no gradient in the box.
+            model = replace(model, pooling=replace(model.pooling, kind="align"))
+        return replace(
+            model,
+            input=replace(model.input, scales=self.scales or model.input.scales),
+            rpn=self._rpn(model.rpn),
+        )
+
+    def _from_preset(self) -> ModelConfig:
+        one_map = self.backbone in CLASSIC_BACKBONES or self.arch not in (None, "faster-rcnn")
+        name = self.preset or (f"compact-{self.arch or 'faster-rcnn'}" if one_map else "compact")
+        presets = PRESETS | PAPER_PRESETS
+        if name not in presets:
+            raise UsageError(f"There is no preset '{name}'. Choose from {', '.join(presets)}.")
+        model = presets[name]
+        backbone = replace(model.backbone, name=self.backbone or model.backbone.name)
+        if backbone.name == "zf" and self.pretrained:
+            notice("ZF has no public ImageNet weights that frcnn can load; it starts from scratch.")
+        if backbone.name == "zf" or not self.pretrained:
+            backbone = replace(backbone, frozen_stride=0, frozen_norms=False)
+        if backbone.name in CLASSIC_BACKBONES and name.startswith("compact-"):
+            return replace(
+                model,
+                backbone=replace(backbone, strides=(16,)),
+                pyramid=None,
+                pooling=replace(model.pooling, crop_side=CLASSIC_CROP_SIDE),
+            )
+        return replace(model, backbone=backbone)
+
+    def _require_fit(self, model: ModelConfig) -> None:
+        one_map = ("fast-rcnn", "sppnet", "one-stage")
+        limited = {
+            "--schedule alternating": (self.schedule == "alternating", WITH_RPN),
+            "--schedule non-approximate": (self.schedule == "non-approximate", ("faster-rcnn",)),
+            "--unshared": (not self.shared, WITH_RPN),
+            "--lambda": (self.balance is not None, WITH_RPN),
+            "Setting anchors": (self.sets_anchors, (*WITH_RPN, "one-stage")),
+            "--scales": (bool(self.scales), one_map),
+            "--proposals": (bool(self.proposals_file), ("rcnn", "sppnet", "fast-rcnn")),
+        }
+        for option, (asked, methods) in limited.items():
+            if asked and model.arch not in methods:
+                raise UsageError(f"{option} is for {', '.join(methods)}; this is {model.arch}.")
+
+    def _rpn(self, rpn: RpnConfig) -> RpnConfig:
+        each, left_over = divmod(len(self.anchor_sizes), len(rpn.sizes))
+        if left_over:
+            raise UsageError(
+                f"This design has {len(rpn.sizes)} levels, which share --anchor-sizes equally. "
+                "The compact-faster-rcnn preset has one."
+            )
+        sizes = tuple(zip(*[iter(sorted(self.anchor_sizes))] * each, strict=True))
+        return replace(
+            rpn,
+            sizes=sizes or rpn.sizes,
+            ratios=self.anchor_ratios or rpn.ratios,
+            balance=rpn.balance if self.balance is None else self.balance,
+            shared=rpn.shared and self.shared,
+        )
+
+
+def _as_our_own(model: ModelConfig) -> ModelConfig:
+    """Training resizes with a filter, and AP needs faint detections, whatever the origin."""
+    return replace(
+        model,
+        input=replace(model.input, antialias=True, scale_first=False),
+        output=replace(model.output, score_floor=OutputConfig().score_floor),
+    )

@@ -1,0 +1,57 @@
+"""The stages that learn by gradient: one for most recipes, and four for alternating training."""
+
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
+
+from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.network import Network
+from frcnn_cli.training.recipe import Recipe
+
+_TRUNKS = ("backbone", "pyramid", "rpn_trunk")
+_HEAD = ("shortcut", "head")
+
+
+class Stage(NamedTuple):
+    model: ModelConfig
+    title: str = ""
+    learns: tuple[str, ...] | None = None
+    """The parts of the network that change, if not all."""
+    start: float = 0.0
+    end: float = 1.0
+
+    def share_done(self, progress: float) -> float:
+        return (progress - self.start) / (self.end - self.start)
+
+
+def plan_stages(model: ModelConfig, recipe: Recipe) -> list[Stage]:
+    if model.head.scoring == "svm":
+        # The softmax is scaffolding: SVMs and box regressors are fitted to its features.
+        head = replace(model.head, scoring="softmax", regression="none")
+        return [Stage(replace(model, head=head), "Fine-tuning")]
+    if recipe.schedule != "alternating":
+        return [Stage(model)]
+    apart = replace(model, rpn=replace(model.rpn, shared=False))
+    steps = [
+        Stage(apart, "Step 1: the RPN, on a trunk of its own", ("rpn_trunk", "rpn")),
+        Stage(apart, "Step 2: the detector, on those proposals", ("backbone", "pyramid", *_HEAD)),
+        Stage(model, "Step 3: the RPN's layers, on the detector's trunk", ("rpn",)),
+        Stage(model, "Step 4: the detector's head, on the new proposals", _HEAD),
+    ][: 4 if model.rpn.shared else 2]
+    ends = list(accumulate(recipe.step_shares[: len(steps)], initial=0.0))
+    return [
+        step._replace(start=ends[number] / ends[-1], end=ends[number + 1] / ends[-1])
+        for number, step in enumerate(steps)
+    ]
+
+
+def prepare(model: Network, stage: Stage, recipe: Recipe) -> Network:
+    """Put `model` in training mode, with all that `stage` leaves alone frozen."""
+    for name, part in model.train().named_children():
+        if stage.learns is not None and name not in stage.learns:
+            part.requires_grad_(False)
+            part.train(name not in _TRUNKS)  # A trunk's norms must keep their statistics too.
+    if isinstance(model, FasterRCNN):
+        model.rpn.passes_gradient = recipe.schedule == "non-approximate"
+    return model
