@@ -108,7 +108,7 @@ def torchvision_onnx(case):
 
 def frcnn_training(case):
     model, _ = load_checkpoint(case.checkpoint, case.hints)
-    learner = Learner(model, Recipe(learning_rate=1e-6), torch.device(case.device))
+    learner = Learner(model.train(), Recipe(learning_rate=1e-6), torch.device(case.device))
     slots = torch.ones(case.batch, OBJECTS_PER_IMAGE, dtype=torch.bool)
     targets = Targets(case.boxes(), slots.long(), slots, ~slots, torch.arange(case.batch))
     sizes = torch.tensor([case.size] * case.batch).float()

@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from frcnn_cli.models.presets import COMPACT
+from frcnn_cli.models.presets import PRESETS
 from frcnn_cli.ops.matching import Targets
 
 ROOT = Path(__file__).parents[1]
@@ -18,11 +18,15 @@ SHARED = ROOT.parent / "shared/data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
 
 TINY_BACKBONE = "test_efficientnet"
-TINY = replace(
-    COMPACT,
-    backbone=replace(COMPACT.backbone, name=TINY_BACKBONE),
-    input=replace(COMPACT.input, short_side=96, long_side=144),
-)
+
+
+def tiny(preset):
+    config = PRESETS[preset]
+    backbone = replace(config.backbone, name=TINY_BACKBONE)
+    return replace(config, backbone=backbone, input=config.input.with_sides(96, 144))
+
+
+TINY = tiny("compact")
 TINY_TRAINING = ("--backbone", TINY_BACKBONE, "--no-pretrained", "--size", 96, "--device", "cpu")
 
 

@@ -11,7 +11,17 @@ import pytest
 from frcnn_cli.models.catalog import locate
 from tests.helpers import CAT, ROOT
 
-LAYERS = ["cli", "training", "evaluation", "inference", "models", "proposals", "ops", "output", "data"]
+LAYERS = [
+    "cli",
+    "training",
+    "evaluation",
+    "inference",
+    "models",
+    "proposals",
+    "ops",
+    "output",
+    "data",
+]
 
 
 def python(*words, **environment):

@@ -185,6 +185,8 @@ class OutputConfig:
     nms_iou: float = 0.5
     min_side: float = 0.01
     max_detections: int = 100
+    voting_iou: float | None = None
+    """Move each detection to the mean of its class's boxes that overlap it this much."""
 
 
 @dataclass(frozen=True)

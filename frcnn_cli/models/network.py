@@ -102,7 +102,11 @@ class Network(Trunk):
             used = (last // SLOT_STEP + 1) * SLOT_STEP
             regions, valid = regions[:, :used], valid[:, :used]
         logits, deltas = self._score_all(features, regions)
-        scores = (SVM_SHARPNESS * logits).sigmoid() if head.scoring == "svm" else logits.softmax(2)
+        if head.scoring == "svm":
+            # Spelt out, since ONNX Runtime's sigmoid rounds the faint scores to ties.
+            scores = 1 / (1 + (-SVM_SHARPNESS * logits).clamp(max=80).exp())
+        else:
+            scores = logits.softmax(dim=2)
         scores = scores[..., 1:].transpose(1, 2)
         boxes = clip(
             decode(deltas.transpose(1, 2), regions.unsqueeze(1), head.delta_weights), sizes

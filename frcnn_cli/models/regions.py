@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from frcnn_cli.models.config import OutputConfig
-from frcnn_cli.ops.boxes import area, clip, has_sides_of
+from frcnn_cli.ops.boxes import TINY, area, clip, has_sides_of, iou
 from frcnn_cli.ops.nms import grouped_nms
-from frcnn_cli.ops.select import ABSENT
+from frcnn_cli.ops.select import ABSENT, take
 
 
 class Proposals(NamedTuple):
@@ -43,13 +43,16 @@ def select_detections(
     boxes: Tensor, scores: Tensor, wanted: Tensor, rule: OutputConfig
 ) -> Prediction:
     """NMS in each class, over `[N, C or 1, R, 4]` boxes and `[N, C, R]` scores."""
+    voters = boxes
+    votes = torch.where(wanted & has_sides_of(boxes, rule.min_side), scores, ABSENT)
     boxes, scores, labels = grouped_nms(
-        boxes.expand(-1, scores.shape[1], -1, -1),
-        torch.where(wanted & has_sides_of(boxes, rule.min_side), scores, ABSENT),
-        rule.nms_iou,
-        rule.max_detections,
+        boxes.expand(-1, scores.shape[1], -1, -1), votes, rule.nms_iou, rule.max_detections
     )
     found = scores > ABSENT
+    if rule.voting_iou and voters.shape[1] == 1:
+        # Box voting (Gidaris and Komodakis, 2015), where the classes share their boxes.
+        weights = take(votes, labels).clamp(min=0) * (iou(boxes, voters[:, 0]) >= rule.voting_iou)
+        boxes = weights @ voters[:, 0] / weights.sum(dim=2, keepdim=True).clamp(min=TINY)
     return Prediction(
         torch.where(found.unsqueeze(-1), boxes, 0),
         torch.where(found, scores, 0),

@@ -227,7 +227,7 @@ class Trainer:
         state, began = self.state, self.pace.seconds()
         backend = TorchBackend(model, self._info(model), self.device)
         share = detect_share(backend, self.validation, self.team, self.data.proposals)
-        in_time = takewhile(lambda _: self.pace.seconds_to_deadline() > 1, share)
+        in_time = takewhile(lambda _: self.pace.may_go_on_validating(), share)
         found = join_shares(list(in_time), self.team)
         state.validated_step, state.validation_seconds = state.step, self.pace.seconds() - began
         done = self.validation.subset(range(len(found)))

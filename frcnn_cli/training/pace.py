@@ -64,6 +64,9 @@ class Pace:
         # Until it has been timed, suppose that validating an image costs as much as learning it.
         return self._state.validation_seconds or self._seconds_per_step * self._validation_steps
 
+    def may_go_on_validating(self) -> bool:
+        return self.seconds_to_deadline() > min(WRAP_UP_SECONDS - 1, self._deadline / 20)
+
     def validation_is_due(self) -> bool:
         steps = self._state.step - self._state.validated_step
         leaves_time_for_the_last = self.seconds_to_deadline() > 3 * self._validation_seconds()

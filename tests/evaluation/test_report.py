@@ -7,7 +7,7 @@ import pytest
 
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.evaluation.analysis import find_errors, trace_curves
-from frcnn_cli.evaluation.recall import recall_score
+from frcnn_cli.evaluation.recall import ranked_boxes, recall_score
 from frcnn_cli.evaluation.results import RESULT
 from tests.helpers import CAT, save_image, save_json, save_voc, voc_object
 
@@ -41,7 +41,7 @@ def test_each_error_gets_its_cause(scene):
 
 
 def test_recall_grows_with_the_proposals(scene):
-    stats = recall_score(*scene).stats
+    stats = recall_score(scene[0], ranked_boxes(scene[1], 1)).stats
     assert (stats["top 1"], stats["top 2"], stats["top 5"], stats["IoU 0.95"]) == (
         0.25,
         0.25,
@@ -65,7 +65,7 @@ def test_a_model_s_proposals_and_results(frcnn, tmp_path):
     labels = {"images": [{"id": 70, "file_name": str(CAT)}], "annotations": [box]}
     save_json(tmp_path / "set.json", labels | {"categories": [{"id": 17, "name": "cat"}]})
     options = ("eval", "--dataset", "set.json", "--json", "--out", "out")
-    assert frcnn(*options, "--metric", "recall", "--report").records[0]["map"] == 1
+    assert frcnn(*options, "--metric", "recall").records[0]["map"] == 1
     assert Path("out/recall-iou.png").exists() and Path("out/recall-proposals.png").exists()
     direct = frcnn(*options, "--save-results").records
     best = json.loads(Path("out/results.json").read_text())[0]

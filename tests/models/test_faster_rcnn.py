@@ -1,40 +1,15 @@
-from dataclasses import replace
-
 import pytest
 import timm
 import torch
 
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.backbone import Backbone
-from frcnn_cli.models.config import BackboneConfig, InputConfig
+from frcnn_cli.models.config import BackboneConfig
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.folding import fold_batch_norms
-from frcnn_cli.models.presets import PRESETS
-from tests.helpers import TINY, make_targets, random_boxes
+from tests.helpers import TINY, make_targets
 
 SIZES = torch.tensor([[96.0, 64]] * 2)
-
-
-def small(config):
-    head = replace(config.head, sampling=replace(config.head.sampling, count=4))
-    rpn = replace(config.rpn, proposals=4)
-    return replace(config, input=InputConfig(64, 96), head=head, rpn=rpn)
-
-
-@pytest.mark.parametrize("preset", ["compact", "fpn", "single-map", "vgg16", "resnet-c4"])
-def test_every_preset_learns_and_predicts(preset):
-    model = FasterRCNN(small(PRESETS[preset]), 3).train()
-    losses = model.losses(
-        torch.randn(2, 3, 64, 96), SIZES, make_targets(random_boxes(2, 3, extent=48))
-    )
-    sum(losses.values()).backward()
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
-    assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in trained)
-    with torch.no_grad():
-        found = model.eval()(torch.randint(256, (2, 50, 70, 3), dtype=torch.uint8))
-    assert found.boxes.shape == (2, 100, 4)
-    assert (found.counts > 0).all() and (found.counts == (found.scores > 0).sum(1)).all()
-    assert (found.boxes <= torch.tensor([70, 50, 70, 50])).all()
 
 
 def test_images_without_objects_teach_background_only():

@@ -82,9 +82,7 @@ def test_losses_match_torchvision_given_the_same_samples(name):
     ours.rpn.config = replace(
         rpn, train_proposals=24, sampling=SamplingConfig(everything, 1, 0.7, 0.3)
     )
-    ours.config = replace(
-        ours.config, head=replace(head, sampling=SamplingConfig(27, 1, 0.5, 0.5))
-    )
+    ours.config = replace(ours.config, head=replace(head, sampling=SamplingConfig(27, 1, 0.5, 0.5)))
 
     photos = [Image.open(path).resize((160, 128)) for path in (CAT, ASTRONAUT)]
     boxes, labels = random_boxes(2, 3, extent=96), torch.randint(90, (2, 3))

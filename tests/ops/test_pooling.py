@@ -3,7 +3,8 @@ import torch
 import torchvision
 from torchvision.ops.poolers import LevelMapper
 
-from frcnn_cli.ops.pooling import assign_levels, dense_roi_align, roi_align, roi_max_pool
+from frcnn_cli.ops.cell_pooling import position_sensitive_pool, roi_max_pool
+from frcnn_cli.ops.pooling import assign_levels, dense_roi_align, roi_align
 from tests.helpers import random_boxes
 
 STRIDES = (4, 8)
@@ -43,10 +44,30 @@ def test_dense_roi_align_matches_the_gather(aligned):
     torch.testing.assert_close(dense_roi_align(maps[1], STRIDES[1], boxes, 7, 2, aligned), wanted)
 
 
-def test_roi_max_pool_matches_torchvision():
+def test_roi_align_has_a_gradient_in_the_box():
+    ramp = torch.arange(24.0).expand(1, 1, 20, 24)
+    boxes = torch.tensor([[[10.0, 12, 50, 60]]], requires_grad=True)
+    roi_align([ramp], [4], boxes, torch.zeros(1, 1).long(), 7, 2, True).mean().backward()
+    torch.testing.assert_close(boxes.grad[0, 0], torch.tensor([1 / 8, 0, 1 / 8, 0]))
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_roi_max_pool_matches_torchvision(training):
     maps, boxes, levels = pyramid_case()
     wanted = by_level(torchvision.ops.roi_pool, maps, boxes, levels)
+    maps = [level if training else level.detach() for level in maps]
     assert torch.equal(roi_max_pool(maps, STRIDES, boxes, levels, 7), wanted)
+
+
+def test_position_sensitive_pooling_and_its_gradient_match_torchvision():
+    maps, boxes = torch.randn(2, 5 * 9, 40, 40, requires_grad=True), random_boxes(2, 30)
+    theirs = torchvision.ops.ps_roi_pool(maps, list(boxes), 3, 1 / 4).mean(dim=(2, 3))
+    by_bin = maps.unflatten(1, (5, 9)).transpose(1, 2).flatten(1, 2)
+    ours = position_sensitive_pool(by_bin, 4, boxes, 3).flatten(0, 1)
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    upstream = torch.randn_like(ours)
+    gradients = [torch.autograd.grad(pooled, maps, upstream) for pooled in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)
 
 
 def test_levels_match_torchvision():

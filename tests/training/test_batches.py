@@ -10,15 +10,15 @@ from frcnn_cli.data.augment import Augmentation
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.training.batches import Batches
 from frcnn_cli.training.recipe import Recipe
-from tests.helpers import TINY
+from tests.helpers import TINY, tiny
 
 
 def test_boxes_follow_their_objects_through_augmentation(shapes):
     dataset = open_source(str(shapes)).load("all")
-    batches = Batches(dataset, TINY.input, Recipe(augmentation=Augmentation(zoom=(0.6, 2))))
+    batches = Batches(dataset, TINY, Recipe(augmentation=Augmentation(zoom=(0.6, 2))))
     checked = 0
     for step in range(2 * batches.per_epoch):
-        pixels, _, targets = batches[step]
+        pixels, _, targets, _ = batches[step]
         for image in targets.valid[:, 0].nonzero().flatten():
             red, _, blue = pixels[image].int().unbind(2)
             lead = red - blue if dataset.classes[targets.labels[image, 0]] == "red" else blue - red
@@ -31,7 +31,7 @@ def test_boxes_follow_their_objects_through_augmentation(shapes):
 
 def test_a_batch_depends_on_its_step_alone(shapes):
     dataset = open_source(str(shapes)).load("all")
-    first, second = (Batches(dataset, TINY.input, Recipe()) for _ in range(2))
+    first, second = (Batches(dataset, TINY, Recipe()) for _ in range(2))
     assert not torch.equal(first[3].targets.seeds, first[13].targets.seeds)
     torch.testing.assert_close(first[25], second[25])
 
@@ -47,9 +47,18 @@ class MemoryAfter(torch.utils.data.Dataset):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_loader_s_memory_stays_flat_from_epoch_to_epoch(shapes):
-    batches = Batches(open_source(str(shapes)).load("all"), TINY.input, Recipe())
+    batches = Batches(open_source(str(shapes)).load("all"), TINY, Recipe())
     steps = range(20 * batches.per_epoch)
     used = list(
         torch.utils.data.DataLoader(MemoryAfter(batches), None, sampler=steps, num_workers=1)
     )
     assert used[-1] - used[2 * batches.per_epoch] < 5e6
+
+
+def test_proposals_move_with_the_image_as_true_boxes_do(shapes):
+    dataset = open_source(str(shapes)).load("all")
+    truth = {dataset.path(image): dataset.objects_in(image)["box"] for image in range(len(dataset))}
+    batches = Batches(dataset, tiny("compact-fast-rcnn"), Recipe(), proposals=truth.__getitem__)
+    for step in range(5):
+        _, _, targets, proposals = batches[step]
+        assert torch.equal(proposals[:, :8], targets.boxes * targets.valid.unsqueeze(-1))

@@ -22,7 +22,7 @@ def gradients(folder, team):
     model = FasterRCNN(TINY, 2).train()
     objective = replicate(model) if team.size > 1 else Objective(model)
     dataset = open_source(str(folder)).load("all")
-    pixels, sizes, targets = Batches(dataset, TINY.input, Recipe(), team.rank, team.size)[0]
+    pixels, sizes, targets, _ = Batches(dataset, TINY, Recipe(), team.rank, team.size)[0]
     images = model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
     sum(objective(images, sizes, targets).values()).backward()
     found = {name: each.grad for name, each in model.named_parameters() if each.requires_grad}
@@ -62,3 +62,10 @@ def test_training_under_torchrun(shapes, tmp_path, monkeypatch):
 def test_a_member_s_error_comes_back_plain(frcnn, shapes):
     outcome = frcnn("train", "--dataset", shapes, "--devices", 2, "--batch", 3, *TINY_TRAINING)
     assert outcome.code == 2 and "cannot be shared by 2" in outcome.err
+
+
+@pytest.mark.parametrize("options", ["--arch sppnet", "--schedule alternating"])
+def test_staged_recipes_run_in_two_processes(frcnn, shapes, options, tmp_path):
+    words = ("--devices", 2, "--epochs", 1, *options.split(), *TINY_TRAINING)
+    outcome = frcnn("train", "--dataset", shapes, *words)
+    assert outcome.code == 0 and (tmp_path / "runs/train-1/result.json").exists(), outcome.err

@@ -1,0 +1,183 @@
+import hashlib
+import io
+from dataclasses import replace
+
+import pytest
+import torch
+import torchvision
+
+from frcnn_cli.errors import UsageError
+from frcnn_cli.models import classic_nets
+from frcnn_cli.models.changes import Changes
+from frcnn_cli.models.config import WITH_RPN, InputConfig
+from frcnn_cli.models.family import build
+from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.losses import multi_task_loss
+from frcnn_cli.models.model_file import load_model, save_model
+from frcnn_cli.models.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.presets import PRESETS
+from frcnn_cli.models.rcnn import warp
+from frcnn_cli.models.svd import truncate
+from frcnn_cli.models.transfer import reconfigure, transfer
+from frcnn_cli.ops.sampling import Samples
+from frcnn_cli.training.batches import Batch
+from frcnn_cli.training.learner import Learner
+from frcnn_cli.training.recipe import Recipe, paper_recipe
+from frcnn_cli.training.stages import plan_stages
+from tests.helpers import make_targets, random_boxes, tiny
+
+SIZES = torch.tensor([[96.0, 64]] * 2)
+ALL_PRESETS = PRESETS | PAPER_PRESETS
+# The papers' presets of the same designs stand in for these.
+HEAVY_TWINS = {"vgg16", "resnet-c4", "fpn"}
+
+
+def small(config):
+    head = replace(config.head, sampling=replace(config.head.sampling, count=4))
+    sizes = tuple(tuple(size / 8 for size in level) for level in config.rpn.sizes)
+    rpn = replace(config.rpn, proposals=4, train_proposals=16, sizes=sizes)
+    return replace(config, input=InputConfig(64, 96), head=head, rpn=rpn)
+
+
+def pictures(count=2):
+    return torch.randint(256, (count, 64, 96, 3), dtype=torch.uint8)
+
+
+@pytest.mark.parametrize("preset", sorted(ALL_PRESETS.keys() - HEAVY_TWINS))
+def test_every_preset_takes_a_step_and_comes_back_from_its_file(preset, tmp_path):
+    config = small(ALL_PRESETS[preset])
+    recipe = paper_recipe(config, "joint") if preset in PAPER_PRESETS else Recipe()
+    given = random_boxes(2, 6, extent=48) if config.proposals else None
+    model = build(plan_stages(config, recipe)[0].model, 3).train()
+    before = model.head.logits.weight.clone()
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    reached = set()
+    for weight in trained:
+        weight.register_post_accumulate_grad_hook(reached.add)
+    batch = Batch(pictures(), SIZES, make_targets(random_boxes(2, 3, extent=48)), given)
+    losses = Learner(model, recipe, torch.device("cpu")).step(batch, 0, 0.5)
+    assert all(loss.isfinite() for loss in losses.values()) and losses["class"] > 0
+    assert ("rpn_box" in losses) == (config.arch in WITH_RPN) and len(reached) == len(trained)
+    assert not torch.equal(before, model.head.logits.weight)
+
+    if model.config != config:
+        model = reconfigure(model, config, 3)
+    save_model(model, info := ModelInfo(config, ("a", "b", "c")), tmp_path / "m.safetensors")
+    loaded, loaded_info = load_model(tmp_path / "m.safetensors")
+    (tmp_path / "m.safetensors").unlink()
+    with torch.no_grad():
+        found, again = (each(batch.pixels, given=given) for each in (model.eval(), loaded))
+    torch.testing.assert_close(found, again)
+    assert loaded_info == info and found.boxes.shape == (2, 100, 4)
+    assert (found.counts > 0).all() and (found.counts == (found.scores > 0).sum(1)).all()
+
+
+def test_a_crop_is_its_box_with_16_pixels_of_context():
+    batch, box = torch.rand(1, 3, 300, 300), torch.tensor([[[10.0, 50, 205, 245]]])
+    crop = warp(batch, box, 227)[0]
+    torch.testing.assert_close(crop[:, :, 6:], batch[0, :, 34:261, :221], atol=1e-3, rtol=0)
+    assert crop[:, :, :6].abs().max() < 1e-3
+
+
+@torch.no_grad()
+def test_the_spatial_pyramid_is_adaptive_max_pooling_of_the_inner_cells():
+    model = build(tiny("compact-sppnet"), 2).eval()
+    features = model.features(torch.randn(1, 3, 192, 256))
+    window = features.maps[0][0, :, 2:10, 3:14]
+    grids = [torch.nn.functional.adaptive_max_pool2d(window, side) for side in (1, 2, 3, 6)]
+    pooled = model.pool(features, torch.tensor([[[40.0, 20, 215, 150]]]))
+    assert torch.equal(pooled[0], torch.cat([grid.flatten(1).T for grid in grids]))
+
+
+def test_a_region_is_read_at_the_scale_that_brings_it_nearest_224():
+    config = tiny("compact-sppnet")
+    model = build(replace(config, input=InputConfig(400, scales=(200, 400, 800))), 2)
+    boxes = torch.tensor([[[0.0, 0, side, side] for side in (100, 230, 500)]])
+    moved, scales = model.at_best_scale(boxes)
+    assert scales.tolist() == [[2, 1, 0]] and moved[0, :, 2].tolist() == [200, 230, 250]
+
+
+@pytest.mark.parametrize("passes", [False, True])
+def test_only_non_approximate_training_lets_the_head_move_the_proposals(passes):
+    model = build(tiny("compact"), 2).train()
+    model.rpn.passes_gradient = passes
+    targets = make_targets(random_boxes(2, 3, extent=48))
+    model.losses(torch.randn(2, 3, 64, 96), SIZES, targets)["class"].backward()
+    gradient = model.rpn.deltas.weight.grad
+    assert gradient.abs().max() > 0 if passes else gradient is None
+
+
+def test_lambda_and_cross_boundary_anchors_act_on_the_rpn_s_loss():
+    model, batch = build(tiny("compact-faster-rcnn"), 2).train(), torch.randn(2, 3, 64, 96)
+    targets, rule = make_targets(random_boxes(2, 3, extent=48)), model.rpn.config
+    usual = model.losses(batch, SIZES, targets)
+    model.rpn.config = replace(rule, balance=100)
+    torch.testing.assert_close(
+        model.losses(batch, SIZES, targets)["rpn_box"], 10 * usual["rpn_box"]
+    )
+    model.rpn.config = replace(rule, ignores_outside=True)  # No anchor fits into these images.
+    assert usual["rpn_class"] > 0 == model.losses(batch, SIZES, targets)["rpn_class"]
+
+
+def test_hard_example_mining_counts_the_highest_losses():
+    valid, deltas = torch.tensor([[True, True, True, False]]), torch.zeros(1, 4, 4)
+    samples = Samples(torch.arange(4)[None], ~torch.ones_like(valid), valid)
+    assert multi_task_loss(torch.tensor([[1.0, 5, 3, 9]]), deltas, deltas, samples, 1, 2)[0] == 4
+
+
+@torch.no_grad()
+def test_an_rpn_without_scores_or_regression_ignores_those_layers():
+    config = Changes(None, 20, rpn_scores=False, rpn_regression=False).apply(tiny("compact"))
+    first, second = (
+        build(config, 2).eval().propose(torch.randn(2, 3, 64, 96), SIZES) for _ in "ab"
+    )
+    assert first.counts.tolist() == [20, 20] and torch.equal(first.boxes, second.boxes)
+
+
+@torch.no_grad()
+def test_svd_keeps_the_best_approximation_of_each_rank():
+    model = build(tiny("compact"), 2).eval()
+    fc6, fc7 = (model.head.hidden.layers[at] for at in (0, 3))
+    truncate(model, (40, 512))
+    first, second = model.head.hidden.layers[0]
+    left, values, right = torch.linalg.svd(fc6.weight, full_matrices=False)
+    wanted = left[:, :40] * values[:40] @ right[:40]
+    torch.testing.assert_close(second.weight @ first.weight, wanted, atol=1e-4, rtol=0)
+    rows = torch.randn(3, 512)
+    torch.testing.assert_close(model.head.hidden.layers[3](rows), fc7(rows), atol=1e-4, rtol=0)
+    with pytest.raises(UsageError, match="no fully connected"):
+        truncate(build(tiny("compact-rfcn"), 2))
+
+
+@pytest.mark.parametrize("preset", ["compact-rfcn", "compact-sppnet"])
+@torch.no_grad()
+def test_a_class_keeps_its_scores_under_a_new_list_of_classes(preset):
+    old, batch = build(tiny(preset), 3).eval(), torch.randn(1, 3, 64, 96)
+    new, boxes = (
+        transfer(old, ("a", "b", "c"), ModelInfo(old.config, ("c", "d"))),
+        random_boxes(1, 5, extent=48),
+    )
+    before, after = (each.eval().score(each.features(batch), boxes).logits for each in (old, new))
+    torch.testing.assert_close(after[..., :2], before[..., [0, 3]])
+
+
+@torch.no_grad()
+def test_alexnet_downloads_and_computes_torchvision_s_features(server, monkeypatch):
+    theirs = torchvision.models.alexnet().eval()
+    for layer in theirs.classifier[1], theirs.classifier[4], theirs.classifier[6]:
+        layer.weight.data = layer.weight[:1].clone().expand_as(layer.weight)  # For a small file.
+    torch.save(theirs.state_dict(), content := io.BytesIO())
+    name = f"alexnet-{hashlib.sha256(content.getvalue()).hexdigest()[:8]}.pth"
+    server.files[name] = content.getvalue()
+    monkeypatch.setattr("frcnn_cli.models.catalog.TORCHVISION_HOST", server.url)
+    monkeypatch.setattr(classic_nets, "ALEXNET_WEIGHTS", name)
+    ours = build(PAPER_PRESETS["rcnn-alexnet"], 2, pretrained=True).eval()
+    assert len(server.requests) == 1
+
+    image, box = torch.randn(1, 3, 227, 227), torch.tensor([[[16.0, 16, 211, 211]]])
+    pool5 = ours.pool(ours.features(image), box)
+    wanted = theirs.classifier[:6](pool5.permute(0, 3, 1, 2).flatten(1))
+    torch.testing.assert_close(ours.head.hidden(pool5), wanted)
+    # With our padding the cells lie a pixel off, and those at the border see more.
+    inner = theirs.features(image.roll((-1, -1), (2, 3))).permute(0, 2, 3, 1)[:, 2:4, 2:4]
+    torch.testing.assert_close(pool5[:, 2:4, 2:4], inner, atol=1e-3, rtol=0)
