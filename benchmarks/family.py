@@ -26,7 +26,8 @@ from frcnn_cli.proposals.sources import CachedSearch
 from frcnn_cli.training.run_folder import RunFolder
 
 VALIDATION_IMAGES = 20
-ANCHORS = "--anchor-sizes 64,128,256"  # Stated, or they would be fitted to the data.
+SHORT_RUN = ("--size", "256,384", "--batch", 2, "--lr", 8e-4)  # Many steps in few minutes.
+ANCHORS = "--anchor-sizes 48,96,192"  # Stated, or they would be fitted to the data.
 FASTER = f"--preset compact-faster-rcnn {ANCHORS}"
 METHODS = {
     "faster-rcnn": FASTER,
@@ -68,7 +69,7 @@ def link_subset(folder, train_images):
 
 
 def train(run, options, dataset, minutes):
-    words = ["--dataset", dataset, "--minutes", minutes, "--size", "384,576", "--out", run.path]
+    words = ["--dataset", dataset, "--minutes", minutes, "--out", run.path, *SHORT_RUN]
     words = ["--resume", run.path] if run.is_run() else [*words, *options.split()]
     if not run.result_file.exists():
         command = [sys.executable, "-m", "frcnn_cli", "train", *map(str, words)]

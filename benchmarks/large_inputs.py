@@ -49,6 +49,8 @@ def coco(folder):
         file.write("]}")
     code = "import sys, frcnn_cli.data.sources as s; s.open_source(sys.argv[1]).load('all')"
     measure(f"{IMAGES:,} images and {BOXES:,} boxes", "-c", code, folder)
+    peer = "import sys, pycocotools.coco as c; c.COCO(sys.argv[1])"
+    measure("pycocotools, which checks no image", "-c", peer, folder / "labels.json")
 
 
 def detect(folder, photos):

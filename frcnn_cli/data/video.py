@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from frcnn_cli.errors import FrcnnError
@@ -89,7 +90,7 @@ def video_writer(path: Path, rate: Fraction, comment: str) -> Iterator[Callable[
             nonlocal last_tick
             if last_tick < 0:  # H.264 wants even sides.
                 stream.width, stream.height = (side + side % 2 for side in frame.image.size)
-            picture = av.VideoFrame.from_image(frame.image)
+            picture = av.VideoFrame.from_ndarray(np.asarray(frame.image))
             picture.pts = last_tick = max(last_tick + 1, round(frame.seconds / _TICK))
             picture.time_base = _TICK
             video.mux(stream.encode(picture))

@@ -33,7 +33,7 @@ def coco_score(dataset: Dataset, results: NDArray[np.void]) -> Score:
     if not len(dataset.objects):
         return Score("coco-ap", None, {})
     limit = detection_limit(dataset)
-    truth = hotcoco.COCO(_as_coco(dataset))
+    truth = hotcoco.COCO(as_coco(dataset))
     rows = [results["image"], to_xywh(results["box"]), results["score"], results["label"]]
     evaluation = hotcoco.COCOeval(truth, truth.load_res(np.column_stack(rows)), "bbox")
     evaluation.params.max_dets = [1, 10, limit]
@@ -61,7 +61,7 @@ def _mean(values: NDArray[np.float64]) -> float | None:
     return float(measured.mean()) if measured.size else None
 
 
-def _as_coco(dataset: Dataset) -> dict[str, Any]:
+def as_coco(dataset: Dataset) -> dict[str, Any]:
     objects = dataset.objects
     # Marking as a crowd is COCO's one way to ignore an object.
     ignored = (objects["crowd"] | objects["difficult"]).astype(int)

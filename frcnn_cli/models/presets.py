@@ -65,6 +65,7 @@ COMPACT_FASTER = replace(
         top_per_level=1500,
         proposals=300,
     ),
+    head=EFFICIENT.head,
 )
 
 COMPACT_RFCN = replace(
@@ -94,8 +95,7 @@ COMPACT_SPPNET = replace(
     pyramid=None,
     pooling=PoolingConfig("max", grids=(1, 2, 3, 6)),
     head=replace(
-        COMPACT.head,
-        shortcut_width=128,
+        COMPACT_FAST.head,
         scoring="svm",
         regression="pooled",
         class_specific_boxes=True,
@@ -106,7 +106,8 @@ COMPACT_RCNN = replace(
     COMPACT_SPPNET,
     arch="rcnn",
     backbone=replace(COMPACT.backbone, strides=(32,)),
-    pooling=PoolingConfig(size=2, crop_side=64),
+    proposals=ProposalConfig(count=500),
+    pooling=PoolingConfig(size=3, crop_side=96),
     head=replace(
         COMPACT_SPPNET.head, shortcut_width=0, sampling=SamplingConfig(32, 0.25, 0.5, 0.5)
     ),

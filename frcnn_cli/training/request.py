@@ -19,8 +19,6 @@ from frcnn_cli.models.config import (
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import PRESETS
 
-CLASSIC_CROP_SIDE = 96
-
 
 @dataclass(frozen=True)
 class Request:
@@ -90,7 +88,6 @@ class Request:
                 model,
                 backbone=replace(backbone, strides=(16,)),
                 pyramid=None,
-                pooling=replace(model.pooling, crop_side=CLASSIC_CROP_SIDE),
             )
         return replace(model, backbone=backbone)
 
