@@ -16,8 +16,6 @@ from frcnn_cli.ops.pooling import assign_levels, dense_roi_align, roi_align
 
 SLOT_STEP = 24
 SHORTCUT_SAMPLES = 6
-SVM_SHARPNESS = 3
-"""A score is the sigmoid of this many margins: 0.5 on the boundary, and 0.95 at the margin."""
 
 
 class Network(Trunk):
@@ -104,7 +102,7 @@ class Network(Trunk):
         logits, deltas = self._score_all(features, regions)
         if head.scoring == "svm":
             # Spelt out, since ONNX Runtime's sigmoid rounds the faint scores to ties.
-            scores = 1 / (1 + (-SVM_SHARPNESS * logits).clamp(max=80).exp())
+            scores = 1 / (1 + (-logits).clamp(max=80).exp())
         else:
             scores = logits.softmax(dim=2)
         scores = scores[..., 1:].transpose(1, 2)

@@ -41,7 +41,7 @@ def region_losses(
     class_loss, box_loss = multi_task_loss(
         F.cross_entropy(logits.transpose(1, 2), wanted_logit, reduction="none"),
         deltas.squeeze(2),
-        encode(take(targets.boxes, target), regions.detach(), head.delta_weights),
+        encode(take(targets.boxes, target), regions, head.delta_weights),
         samples,
         head.smooth_l1_beta,
         rule.count if rule.hardest else None,

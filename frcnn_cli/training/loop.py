@@ -140,7 +140,7 @@ class Trainer:
         tuned = self.learner.average
         features = RegionFeatures(tuned, self.data.train, self.data.proposals)
         model = reconfigure(tuned, self.config.model, len(self.config.classes))
-        SvmStages(model, features, self.recipe.seed, self.pace.is_before).fit()
+        SvmStages(model, features, self.recipe, self.pace.is_before).fit()
         self.keeper.keep(model, self.keeper.validate(model, self.device, self.team))
 
     def _loader(self) -> Iterator[Batch]:

@@ -33,6 +33,8 @@ class Recipe:
     schedule: Schedule = "joint"
     step_shares: tuple[float, float, float, float] = (0.2, 0.5, 0.1, 0.2)
     """How the steps of alternating training share out the run."""
+    svm_positive_weight: float = 30.0
+    """With the papers' 2 and few objects, an SVM all but gives up and calls everything negative."""
 
 
 def _paper(batch_size: int, rate: float, *spans: int, decay: float = 5e-4) -> Recipe:
@@ -49,6 +51,7 @@ def _paper(batch_size: int, rate: float, *spans: int, decay: float = 5e-4) -> Re
         warmup_steps=1,
         max_gradient_norm=100.0,
         average_over=0.0,
+        svm_positive_weight=2.0,
         augmentation=Augmentation((1.0,), (1.0, 1.0), stretch=0.0, colour=0.0),
     )
 

@@ -14,6 +14,7 @@ from frcnn_cli.ops.boxes import encode
 from frcnn_cli.ops.matching import IGNORED_COVER
 from frcnn_cli.training.linear_models import NEVER, MinedSvm, fit_ridge, gain_for
 from frcnn_cli.training.pace import MINING_ENDS, POSITIVES_END
+from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.region_features import RegionFeatures
 
 LEAST_IMAGES = 8
@@ -24,12 +25,17 @@ PAIRS_PER_OBJECT, PAIRS_PER_CLASS = 8, 3000
 
 class SvmStages:
     def __init__(
-        self, model: Network, features: RegionFeatures, seed: int, has_time: Callable[[float], bool]
+        self,
+        model: Network,
+        features: RegionFeatures,
+        recipe: Recipe,
+        has_time: Callable[[float], bool],
     ) -> None:
         """`has_time` tells whether a given share of the run's minutes is still to be reached."""
         assert isinstance(model.head, BoxHead)
         self.head, self.rule, self.features = model.head, model.config.head, features
-        self.rng, self.has_time = np.random.default_rng(seed), has_time
+        self.rng, self.has_time = np.random.default_rng(recipe.seed), has_time
+        self.positive_weight = recipe.svm_positive_weight
         self.classes = features.dataset.classes
 
     def _images(self, title: str, until: float, order: Array) -> Iterator[int]:
@@ -101,10 +107,13 @@ class SvmStages:
     def _mine(self, positives: dict[int, list[Array]]) -> dict[int, MinedSvm]:
         stacked = {label: np.array(rows) for label, rows in positives.items()}
         gain = gain_for(list(stacked.values()))
-        svms = {label: MinedSvm(gain * rows) for label, rows in stacked.items()}
-        order = self.rng.permutation(len(self.features.dataset))
+        svms = {
+            label: MinedSvm(gain * rows, self.positive_weight) for label, rows in stacked.items()
+        }
+        order, mined = self.rng.permutation(len(self.features.dataset)), 0
         for image in self._images("SVMs, mining hard negatives", MINING_ENDS, order):
             objects, proposals, overlaps = self.features.regions(image)
+            mined += 1
             if not len(proposals):
                 continue
             hidden = gain * self.features.of(image, proposals)[0]
@@ -115,6 +124,10 @@ class SvmStages:
                 svm.offer(hidden[~near[:, objects["label"] == label].any(axis=1)])
         for label, svm in svms.items():
             svm.refit()
-            self.head.logits.weight[label + 1] = torch.tensor(gain * svm.weights)
-            self.head.logits.bias[label + 1] = svm.bias
+            if svm.fitted:
+                # Time may have let the two passes see unequal shares of the images.
+                found = len(svm.positives) / np.sum(self.features.dataset.objects["label"] == label)
+                weights, bias = svm.calibrated(found * len(order) / mined)
+                self.head.logits.weight[label + 1] = torch.tensor(gain * weights)
+                self.head.logits.bias[label + 1] = bias
         return {label: svm for label, svm in svms.items() if svm.fitted}

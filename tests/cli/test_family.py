@@ -49,7 +49,10 @@ def score(frcnn, shapes, *options, model="run"):
 def test_methods_with_outside_proposals_learn_detect_and_export(frcnn, shapes, arch):
     train(frcnn, shapes, f"--arch {arch}")
     assert (in_torch := score(frcnn, shapes)) > 0.7
-    (record,) = frcnn("detect", shapes / "0.png", "--model", "run", "--score", 0, "--json").records
+    least = 0 if arch == "fast-rcnn" else 0.5  # Its softmax is still unsure; SVMs are calibrated.
+    (record,) = frcnn(
+        "detect", shapes / "0.png", "--model", "run", "--score", least, "--json"
+    ).records
     assert record["detections"][0]["label"] == "red"
     assert frcnn("export", "--onnx", "--model", "run", "--out", "m.onnx").code == 0
     assert [value.name for value in onnx.load("m.onnx").graph.input] == ["images", "proposals"]
