@@ -34,8 +34,8 @@ class ScoredLevel(NamedTuple):
 
 class RegionProposalNetwork(nn.Module):
     cells: Tensor
-    passes_gradient = False
-    """Let the second stage's loss reach the deltas, through the proposals' coordinates."""
+    gradient_share = 0.0
+    """How much of the second stage's gradient reaches the deltas through the proposals."""
 
     def __init__(self, channels: int, config: RpnConfig) -> None:
         super().__init__()
@@ -86,9 +86,9 @@ class RegionProposalNetwork(nn.Module):
                 merit = uniform(torch.full_like(sizes[:, 0], number).long(), merit.shape[1])
             best, index = top_k(merit, per_level)
             logits.append(best)
-            deltas.append(
-                take(level.deltas if self.passes_gradient else level.deltas.detach(), index)
-            )
+            moves = take(level.deltas, index)
+            share = self.gradient_share
+            deltas.append(moves.detach().lerp(moves, share) if share else moves.detach())
             anchors.append(self._anchors(level, index))
         boxes = torch.stack(anchors, 1)
         if config.uses_deltas:

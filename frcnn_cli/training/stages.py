@@ -9,6 +9,8 @@ from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.network import Network
 from frcnn_cli.training.recipe import Recipe
 
+COORDINATE_GRADIENT = 0.05
+"""At full strength it drowns the RPN's own loss, and the proposals collapse."""
 _TRUNKS = ("backbone", "pyramid", "rpn_trunk")
 _HEAD = ("shortcut", "head")
 
@@ -52,6 +54,6 @@ def prepare(model: Network, stage: Stage, recipe: Recipe) -> Network:
         if stage.learns is not None and name not in stage.learns:
             part.requires_grad_(False)
             part.train(name not in _TRUNKS)  # A trunk's norms must keep their statistics too.
-    if isinstance(model, FasterRCNN):
-        model.rpn.passes_gradient = recipe.schedule == "non-approximate"
+    if isinstance(model, FasterRCNN) and recipe.schedule == "non-approximate":
+        model.rpn.gradient_share = COORDINATE_GRADIENT
     return model

@@ -100,7 +100,7 @@ def test_a_region_is_read_at_the_scale_that_brings_it_nearest_224():
 @pytest.mark.parametrize("passes", [False, True])
 def test_only_non_approximate_training_lets_the_head_move_the_proposals(passes):
     model = build(tiny("compact"), 2).train()
-    model.rpn.passes_gradient = passes
+    model.rpn.gradient_share = 0.1 * passes
     targets = make_targets(random_boxes(2, 3, extent=48))
     model.losses(torch.randn(2, 3, 64, 96), SIZES, targets)["class"].backward()
     gradient = model.rpn.deltas.weight.grad
