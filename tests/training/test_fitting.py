@@ -12,7 +12,7 @@ from frcnn_cli.training.fitting import (
     fit_to_crowds,
     input_sides,
 )
-from frcnn_cli.training.loop import Trainer
+from frcnn_cli.training.keeper import Keeper
 from tests.helpers import TINY_TRAINING
 
 
@@ -36,7 +36,7 @@ def test_small_thin_and_many_objects_are_made_room_for():
 
 def test_a_run_of_no_set_length_stops_when_it_stops_gaining(frcnn, shapes, monkeypatch):
     scores = iter([0.9] + [0.5] * 50)
-    monkeypatch.setattr(Trainer, "_validate", lambda _: next(scores))
+    monkeypatch.setattr(Keeper, "validate", lambda *_: next(scores))
     monkeypatch.setattr("frcnn_cli.training.plan.PATIENCE", 1)
     assert (
         "Stopping early" in frcnn("train", "--dataset", shapes, "--out", "run", *TINY_TRAINING).err
