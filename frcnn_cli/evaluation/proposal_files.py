@@ -35,13 +35,14 @@ def read_proposals(path: Path, dataset: Dataset) -> dict[Path, Array]:
     listed: dict[str, Array] = {}
     sizes: dict[str, tuple[int | None, int | None]] = {}
     for value, place in json_records(path):
-        if isinstance(value, list):
-            listed |= _by_image(checked(value, list[_CocoProposal], place, "proposals"))
+        items = value if isinstance(value, list) else [value]
+        if items and isinstance(items[0], dict) and "bbox" in items[0]:
+            listed |= _by_image(checked(items, list[_CocoProposal], place, "proposals"))
             continue
-        record = checked(value, _Ranked, place, "proposals")
-        if (name := id_text(record.image)) in listed:
-            raise FrcnnError(f"{place}: {name} is listed twice.")
-        listed[name], sizes[name] = _as_boxes(record.proposals), (record.width, record.height)
+        for record in checked(items, list[_Ranked], place, "proposals"):
+            if (name := id_text(record.image)) in listed:
+                raise FrcnnError(f"{place}: {name} is listed twice.")
+            listed[name], sizes[name] = _as_boxes(record.proposals), (record.width, record.height)
 
     found = {}
     for name, image in find_images(set(listed), dataset).items():

@@ -43,7 +43,8 @@ def test_recall_is_the_same_from_the_search_and_from_each_kind_of_file(frcnn, sh
         for each in records
         for rank, (x, y, right, low) in reversed(list(enumerate(each["proposals"])))
     ]
-    for saved in ("found", "out/proposals.jsonl", save_json(tmp_path / "coco.json", coco)):
+    lists = save_json(tmp_path / "coco.json", coco), save_json(tmp_path / "list.json", records)
+    for saved in ("found", "out/proposals.jsonl", *lists):
         assert frcnn(*options, "--proposals", saved).records == direct.records
 
 
