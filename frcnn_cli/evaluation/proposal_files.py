@@ -34,15 +34,17 @@ def read_proposals(path: Path, dataset: Dataset) -> dict[Path, Array]:
     """The ranked boxes of each of the dataset's images, by its path. None may be missing."""
     listed: dict[str, Array] = {}
     sizes: dict[str, tuple[int | None, int | None]] = {}
+    results: list[_CocoProposal] = []
     for value, place in json_records(path):
         items = value if isinstance(value, list) else [value]
         if items and isinstance(items[0], dict) and "bbox" in items[0]:
-            listed |= _by_image(checked(items, list[_CocoProposal], place, "proposals"))
+            results += checked(items, list[_CocoProposal], place, "proposals")
             continue
         for record in checked(items, list[_Ranked], place, "proposals"):
             if (name := id_text(record.image)) in listed:
                 raise FrcnnError(f"{place}: {name} is listed twice.")
             listed[name], sizes[name] = _as_boxes(record.proposals), (record.width, record.height)
+    listed |= _by_image(results)
 
     found = {}
     for name, image in find_images(set(listed), dataset).items():

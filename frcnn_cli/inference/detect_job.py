@@ -34,6 +34,8 @@ from frcnn_cli.output.result_folder import (
 )
 from frcnn_cli.parallel import ordered_map
 
+RECORD_KEYS = {"model", "detections"}
+
 
 class Saved(NamedTuple):
     """One image or video frame."""
@@ -78,7 +80,7 @@ class DetectJob:
         notice(f"Saved the images, with {self.label_format} labels, in {folder}")
 
     def _detect(self, paths: Sequence[Path]) -> Iterator[Saved | str]:
-        places = find_places(paths, self.folder, "detections")
+        places = find_places(paths, self.folder, RECORD_KEYS)
         for video, alike in groupby(places, lambda place: is_video(place.source)):
             if not video:
                 yield from ordered_map(self._try_image, alike, self.detector.workers)
@@ -90,8 +92,8 @@ class DetectJob:
                     yield describe_failure(error, place)
 
     def _done(self, place: Place) -> Saved | None:
-        record = place.earlier_record("detections") if self.skip_done else None
-        if not record or record.get("model") != self.detector.name:
+        record = place.earlier_record(RECORD_KEYS) if self.skip_done else None
+        if not record or record["model"] != self.detector.name:
             return None
         is_current = place.record.stat().st_mtime >= place.source.stat().st_mtime
         if not is_current or (self.pictures and not place.picture.exists()):

@@ -39,15 +39,15 @@ class Place(NamedTuple):
     def picture(self) -> Path:
         return self.folder / self.name.with_suffix(".mp4" if is_video(self.source) else ".jpg")
 
-    def earlier_record(self, kind: str) -> dict[str, Any] | None:
+    def earlier_record(self, keys: set[str]) -> dict[str, Any] | None:
         """What an earlier call wrote here for the same input; of a video, its first frame.
 
-        `kind` is the key that such a record has: `detections` or `proposals`.
+        `keys` tell such a record from the user's own files.
         """
         try:
             with self.record.open("rb") as file:
                 record = json.loads(file.readline())
-            ours = record.keys() >= {"width", kind} and self.source.samefile(record["image"])
+            ours = record.keys() >= keys and self.source.samefile(record["image"])
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
         return record if ours else None
@@ -79,7 +79,7 @@ def list_inputs(
     return find_files(sources, suffixes, is_result)
 
 
-def find_places(sources: Sequence[Path], folder: Path, kind: str) -> Iterator[Place]:
+def find_places(sources: Sequence[Path], folder: Path, keys: set[str]) -> Iterator[Place]:
     """Subfolders repeat the inputs' own, from where those part."""
     parents = {os.path.dirname(os.path.abspath(source)) for source in sources}
     one_drive = len({os.path.splitdrive(parent)[0] for parent in parents}) == 1
@@ -95,7 +95,7 @@ def find_places(sources: Sequence[Path], folder: Path, kind: str) -> Iterator[Pl
         if (
             stem in taken
             or is_foreign
-            or (os.path.exists(place.record) and not place.earlier_record(kind))
+            or (os.path.exists(place.record) and not place.earlier_record(keys))
         ):
             return False
         taken.add(stem)

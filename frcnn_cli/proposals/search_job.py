@@ -19,6 +19,8 @@ from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.pictures import draw_hierarchy, draw_proposals
 from frcnn_cli.proposals.search import load_reduced, selective_search
 
+RECORD_KEYS = {"mode", "proposals"}
+
 
 @dataclass(frozen=True)
 class SearchJob:
@@ -40,7 +42,7 @@ class SearchJob:
             except (FrcnnError, OSError) as error:
                 return describe_failure(error, place)
 
-        return ordered_map(attempt, find_places(paths, self.folder, "proposals"), workers)
+        return ordered_map(attempt, find_places(paths, self.folder, RECORD_KEYS), workers)
 
     def _search(self, place: Place, threads: int) -> dict[str, Any]:
         picture = load_reduced(place.source, self.max_megapixels)
@@ -53,6 +55,7 @@ class SearchJob:
             write_picture(path, draw_hierarchy(picture.image))
         record = {
             "image": str(place.source),
+            "mode": self.mode,
             "width": picture.size[0],
             "height": picture.size[1],
             "proposals": boxes.astype(float).round(2).tolist(),

@@ -14,6 +14,7 @@ def test_results_are_written_and_a_bad_file_stops_nothing(frcnn, tmp_path):
     outcome = frcnn("selective-search", "bad.jpg", "turned.jpg", "--hierarchy", "--json")
     assert outcome.code == 1 and "bad.jpg" in outcome.err
     wanted = {"image": "turned.jpg", "width": 80, "height": 100, "proposals": [[0, 0, 80, 100]]}
+    wanted["mode"] = "fast"
     folder = Path("runs/selective-search-1")
     assert outcome.records == [wanted] == [json.loads((folder / "turned.json").read_text())]
     assert (folder / "turned.jpg").exists() and (folder / "hierarchy/turned.jpg").exists()
@@ -24,6 +25,16 @@ def test_it_replaces_no_detections(frcnn):
         assert frcnn(command, CAT, "--out", "out", "--no-images").code == 0
     assert sorted(path.name for path in Path("out").iterdir()) == ["cat-jpg.json", "cat.json"]
     assert "detections" in Path("out/cat.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "key"), [("detect", "detections"), ("selective-search", "proposals")]
+)
+def test_a_user_s_file_of_the_same_shape_is_not_replaced(frcnn, tmp_path, command, key):
+    own = {"image": str(CAT), "width": 451, "height": 300, key: []}
+    path = save_json(tmp_path / "out/cat.json", own)
+    assert frcnn(command, CAT, "--out", "out", "--no-images").code == 0
+    assert json.loads(path.read_text()) == own
 
 
 def test_it_imports_no_torch():
@@ -44,7 +55,8 @@ def test_recall_is_the_same_from_the_search_and_from_each_kind_of_file(frcnn, sh
         for rank, (x, y, right, low) in reversed(list(enumerate(each["proposals"])))
     ]
     lists = save_json(tmp_path / "coco.json", coco), save_json(tmp_path / "list.json", records)
-    for saved in ("found", "out/proposals.jsonl", *lists):
+    (tmp_path / "coco.jsonl").write_text("\n".join(map(json.dumps, coco)))
+    for saved in ("found", "out/proposals.jsonl", "coco.jsonl", *lists):
         assert frcnn(*options, "--proposals", saved).records == direct.records
 
 
