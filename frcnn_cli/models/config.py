@@ -210,7 +210,7 @@ class ModelConfig:
 
     @property
     def is_light(self) -> bool:
-        """Built of many small layers, not of a few wide 3x3 ones."""
+        """One of our small designs, which all have a narrow head."""
         return bool(self.head.widths) and max(self.head.widths) <= WIDEST_LIGHT_HEAD
 
     @property
