@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from frcnn_cli.output.drawing import draw
     from frcnn_cli.proposals.search import selective_search
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CheckpointHints",
     "Detection",

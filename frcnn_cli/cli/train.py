@@ -49,7 +49,7 @@ def train(
         bool, typer.Option(help="Start the backbone from its ImageNet weights.")
     ] = True,
     init: Annotated[
-        str | None, typer.Option(help="Start from this trained detector, and take its design.")
+        str | None, typer.Option(help="Start from this trained detector and its design.")
     ] = None,
     size: Annotated[
         str | None, typer.Option(help="The input's short side in pixels, or SHORT,LONG.")
@@ -129,10 +129,8 @@ def train(
     )  # fmt: skip
     if epochs and minutes:
         raise UsageError("Give --epochs or --minutes, not both.")
-    if init and request.sets_design:
-        raise UsageError(
-            "--init brings its own design and weights; give it no --preset, --backbone or anchors."
-        )
+    if init and request.sets_layers:
+        raise UsageError("--init brings its own layers; give it no --backbone or anchors.")
     if resume:
         if dataset or out or request != Request():
             raise UsageError("--resume keeps the run's own settings, apart from its devices.")

@@ -13,6 +13,9 @@ from frcnn_cli.data.images import Size, load_picture
 LEAST_VISIBLE = 0.3
 """An object cropped to less of its area than this is neither learnt nor called background."""
 
+MOSAIC_SCALE = 0.65
+"""How much smaller an image is shown where it shares the canvas with three others."""
+
 _GREY = np.array([0.299, 0.587, 0.114])
 
 
@@ -25,12 +28,23 @@ class Augmentation:
     stretch: float = 0.1
     colour: float = 0.2
     flip: float = 0.5
+    mosaic: float = 0.0
+    """The share of canvases that show four images."""
 
 
 class View(NamedTuple):
     pixels: NDArray[np.uint8]  # [H, W, 3], no larger than the canvas
     boxes: NDArray[np.float64]  # [G, 4]
     recognisable: NDArray[np.bool_]  # [G]
+    window: NDArray[np.float64]
+    """What is shown, as a box in fractions of the image. Mirrored, its x runs backwards."""
+
+
+def quarters(canvas: Size, step: int, rng: np.random.Generator) -> list[tuple[Size, Size]]:
+    """The corner and size of each part of a canvas, cut near its middle at multiples of `step`."""
+    cuts = [step * max(1, round(side * rng.uniform(0.3, 0.7) / step)) for side in canvas]
+    columns, rows = ([(0, cut), (cut, side - cut)] for cut, side in zip(cuts, canvas, strict=True))
+    return [((x, y), (width, height)) for x, width in columns for y, height in rows]
 
 
 def random_view(
@@ -49,8 +63,9 @@ def random_view(
     shown = np.minimum(scaled, canvas)
     corner = rng.integers(scaled - shown + 1)
 
-    window = np.concatenate([corner, corner + shown]) * np.tile(image.size, 2) / np.tile(scaled, 2)
-    image = image.resize(shown.tolist(), Image.Resampling.BILINEAR, tuple(window.tolist()))
+    part = np.concatenate([corner, corner + shown]) * np.tile(image.size, 2) / np.tile(scaled, 2)
+    window = part / np.tile(image.size, 2)
+    image = image.resize(shown.tolist(), Image.Resampling.BILINEAR, tuple(part.tolist()))
     moved = boxes * np.tile(scaled / size, 2) - np.tile(corner, 2)
     boxes = moved.clip(0, np.tile(shown, 2))
     sides = boxes[:, 2:] - boxes[:, :2]
@@ -59,9 +74,11 @@ def random_view(
     if rng.random() < recipe.flip:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         boxes[:, [0, 2]] = shown[0] - boxes[:, [2, 0]]
+        window = window[[2, 1, 0, 3]]
     if recipe.colour:
         image = image.convert("RGB", _colour_matrix(recipe.colour, rng))
-    return View(np.asarray(image), boxes, (visible >= LEAST_VISIBLE) & (sides >= 1).all(axis=1))
+    recognisable = (visible >= LEAST_VISIBLE) & (sides >= 1).all(axis=1)
+    return View(np.asarray(image), boxes, recognisable, window)
 
 
 def _colour_matrix(strength: float, rng: np.random.Generator) -> tuple[float, ...]:

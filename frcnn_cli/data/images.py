@@ -44,6 +44,7 @@ class Header(NamedTuple):
     orientation: int
     """The EXIF orientation; 5 to 8 swap the stored width and height."""
     comment: bytes
+    is_jpeg: bool
 
 
 @contextmanager
@@ -67,7 +68,9 @@ def _header(image: Image.Image) -> Header:
     # Pillow reports a TIFF's size upright already.
     swapped = orientation in (5, 6, 7, 8) and image.format != "TIFF"
     size = (image.height, image.width) if swapped else image.size
-    return Header(size, orientation, image.info.get("comment", b""))
+    return Header(
+        size, orientation, image.info.get("comment", b""), image.format in ("JPEG", "MPO")
+    )
 
 
 def read_header(path: Path) -> Header:
@@ -95,11 +98,16 @@ def load_picture(
     least_scale: Callable[[Size], float] | None = None,
     max_megapixels: float = MAX_MEGAPIXELS,
 ) -> Picture:
-    """Decode `source`. A JPEG may come smaller, down to `least_scale(size)` of its size."""
+    """Decode `source`. A JPEG may come smaller, down to `least_scale(size)` of its size.
+
+    A Pillow image that is upright RGB already comes back as it is, not as a copy.
+    """
     if isinstance(source, np.ndarray):
         source = _from_array(source)
     if isinstance(source, Image.Image):
-        image = _to_rgb(ImageOps.exif_transpose(source))
+        source.load()
+        is_turned = source.getexif().get(ExifTags.Base.Orientation, 1) != 1
+        image = _to_rgb(ImageOps.exif_transpose(source) if is_turned else source)
         return Picture(image, image.size)
     if not isinstance(source, str | os.PathLike):
         raise FrcnnError(f"Expected a path, a Pillow image or an array, not {type(source)}.")

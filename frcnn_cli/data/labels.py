@@ -146,7 +146,7 @@ def _true_size(image: RawImage, need_images: bool, repairs: Repairs) -> tuple[Si
         if need_images:
             raise FrcnnError(f"{image.origin}: its image {image.path} is missing")
         return image.stated_size or (2**31, 2**31), 0
-    size, orientation, _ = read_header(Path(image.path))
+    size, orientation, *_ = read_header(Path(image.path))
     if orientation in (5, 6, 7, 8) and size[0] != size[1]:
         if image.stated_size == size[::-1]:
             repairs["labels of rotated photos turned upright"].append(image.origin)

@@ -1,6 +1,6 @@
 """Saved proposals: the JSON of `frcnn selective-search`, or COCO results of any category."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from frcnn_cli.evaluation.saved_records import Box, checked, find_images, json_r
 from frcnn_cli.files import replacing
 from frcnn_cli.geometry import Array
 
+_Size = tuple[int | None, int | None]
+
 
 class _Ranked(msgspec.Struct):
     image: Id
@@ -30,10 +32,10 @@ class _CocoProposal(msgspec.Struct):
     score: float = 0
 
 
-def read_proposals(path: Path, dataset: Dataset) -> dict[Path, Array]:
-    """The ranked boxes of each of the dataset's images, by its path. None may be missing."""
+def read_proposals(path: Path, *datasets: Dataset) -> dict[Path, Array]:
+    """The ranked boxes of each of the datasets' images, by its path. None may be missing."""
     listed: dict[str, Array] = {}
-    sizes: dict[str, tuple[int | None, int | None]] = {}
+    sizes: dict[str, _Size] = {}
     results: list[_CocoProposal] = []
     for value, place in json_records(path):
         items = value if isinstance(value, list) else [value]
@@ -45,7 +47,12 @@ def read_proposals(path: Path, dataset: Dataset) -> dict[Path, Array]:
                 raise FrcnnError(f"{place}: {name} is listed twice.")
             listed[name], sizes[name] = _as_boxes(record.proposals), (record.width, record.height)
     listed |= _by_image(results)
+    return dict(ChainMap(*(_of_images(path, each, listed, sizes) for each in datasets)))
 
+
+def _of_images(
+    path: Path, dataset: Dataset, listed: dict[str, Array], sizes: dict[str, _Size]
+) -> dict[Path, Array]:
     found = {}
     for name, image in find_images(set(listed), dataset).items():
         if image < 0:

@@ -8,13 +8,32 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, Size, load_picture
+from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, Picture, Size, load_picture
 from frcnn_cli.detections import Detections
 from frcnn_cli.geometry import Array
+from frcnn_cli.models.config import InputConfig
 from frcnn_cli.models.info import ModelInfo
 
 Outputs = Sequence[NDArray[Any]]
 """Boxes, scores, labels and counts, as an exported graph gives them."""
+
+OVERSAMPLING = 2
+"""A rough shrink to this many times a model's resolution all but keeps its input the same."""
+
+
+def load_input(
+    source: ImageSource, rule: InputConfig, max_megapixels: float = MAX_MEGAPIXELS
+) -> Picture:
+    """Large photos come shrunk with the model's own filter, but on bytes and never as floats."""
+
+    def least_scale(size: Size) -> float:
+        return OVERSAMPLING * rule.scale_for(size) if rule.antialias else 1.0
+
+    image, size = load_picture(source, least_scale, max_megapixels)
+    if least_scale(size) < 1:
+        resized = rule.resized(*size)
+        image = image.resize(resized, Image.Resampling.BILINEAR, reducing_gap=OVERSAMPLING)
+    return Picture(image, size)
 
 
 class Backend(ABC):
@@ -34,11 +53,6 @@ class Backend(ABC):
     def settle(self) -> None:  # noqa: B027
         """Wait for work that a device still has in hand."""
 
-    def _least_scale(self, size: Size) -> float:
-        """Decoding at twice the model's resolution leaves its input all but unchanged."""
-        rule = self.info.config.input
-        return 2 * rule.scale_for(size) if rule.antialias else 1.0
-
     def find_proposals(self, source: ImageSource, max_megapixels: float) -> Array:
         from frcnn_cli.proposals.search import selective_search
 
@@ -52,10 +66,7 @@ class Backend(ABC):
         max_megapixels: float = MAX_MEGAPIXELS,
         proposals: Array | None = None,
     ) -> Detections:
-        image, size = load_picture(source, self._least_scale, max_megapixels)
-        if self._least_scale(size) < 1:
-            # The model's own filter, but on bytes: a large photo never becomes floats.
-            image = image.resize(self.info.config.input.resized(*size), Image.Resampling.BILINEAR)
+        image, size = load_input(source, self.info.config.input, max_megapixels)
         corner = np.array([*size, *size], dtype=np.float32)
         growth = corner / np.array([*image.size, *image.size], dtype=np.float32)
         if rule := self.info.config.proposals:

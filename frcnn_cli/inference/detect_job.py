@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from frcnn_cli.console import notice
-from frcnn_cli.data.images import load_picture
+from frcnn_cli.data.images import load_picture, read_header
 from frcnn_cli.data.video import (
     Frame,
     is_video,
@@ -110,9 +110,13 @@ class DetectJob:
             return describe_failure(error, place)
 
     def _image(self, place: Place) -> Saved:
-        found = self.detector(place.source)
-        if self.pictures or self.crops:
+        if not (self.pictures or self.crops):
+            found = self.detector(place.source)
+        else:
             image = load_picture(place.source, max_megapixels=self.detector.max_megapixels).image
+            # A JPEG is decoded anew, at a fraction, so that drawing does not change the answer.
+            anew = read_header(place.source).is_jpeg and not self.detector.tile
+            found = self.detector(place.source if anew else image)
             if self.crops:
                 write_crops(place, image, found, None)
             if self.pictures:

@@ -187,6 +187,8 @@ class OutputConfig:
     max_detections: int = 100
     voting_iou: float | None = None
     """Move each detection to the mean of its class's boxes that overlap it this much."""
+    objectness_power: float = 0.0
+    """Multiply each score by this power of its region's score in the RPN."""
 
 
 @dataclass(frozen=True)
@@ -201,6 +203,13 @@ class ModelConfig:
     arch: Architecture = "faster-rcnn"
     proposals: ProposalConfig | None = None
     """If given, the network takes its regions as an input."""
+
+    def layers(self) -> tuple[object, ...]:
+        """Equal where one design can take another's weights, whatever its sizes and counts."""
+        rpn = self.rpn
+        proposer = (rpn.width, rpn.convolutions, rpn.separable, len(rpn.ratios), len(rpn.sizes[0]))
+        head = replace(self.head, sampling=HeadConfig.sampling)
+        return self.arch, self.backbone, self.pyramid, proposer, self.pooling, head
 
     @property
     def map_strides(self) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from frcnn_cli.models.config import ModelConfig
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "frcnn"
 
 

@@ -18,6 +18,11 @@ SLOT_STEP = 24
 SHORTCUT_SAMPLES = 6
 
 
+def _sigmoid(logits: Tensor) -> Tensor:
+    """Spelt out, since ONNX Runtime's own rounds the faint scores to ties."""
+    return 1 / (1 + (-logits).clamp(max=80).exp())
+
+
 class Network(Trunk):
     """`batch` is normalised and padded `[N, 3, H, W]`; `sizes` is each image's extent in it.
 
@@ -82,29 +87,29 @@ class Network(Trunk):
             shortcut = dense_roi_align(features.top, stride, boxes, 1, SHORTCUT_SAMPLES, True)
         return self.head(self.pool(features, boxes), shortcut).per_image(boxes)
 
-    def _score_all(self, features: Features, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    def score_all(self, features: Features, boxes: Tensor, *fields: str) -> list[Tensor]:
+        """Those fields of `score`, for any number of regions."""
         whole = torch.compiler.is_exporting()
         parts = [boxes] if whole else boxes.split(self.regions_at_once, dim=1)
-        logits, deltas = zip(*(self.score(features, part)[:2] for part in parts), strict=True)
-        return torch.cat(logits, dim=1), torch.cat(deltas, dim=1)
+        scored = (self.score(features, part) for part in parts)
+        kept = [[getattr(each, field) for field in fields] for each in scored]
+        return [torch.cat(column, dim=1) for column in zip(*kept, strict=True)]
 
     def predict(
         self, batch: Tensor, sizes: Tensor, given: Tensor | None = None, floor: Tensor | None = None
     ) -> Prediction:
         """The detections scored above `floor`, which by default is the model's own."""
         head, output = self.config.head, self.config.output
-        features, (regions, valid) = self._scan(batch, sizes, given)
+        features, proposals = self._scan(batch, sizes, given)
         if self.skips_empty_slots:
             # In steps, since each new shape costs the kernels some setting up.
-            last = int((valid.any(dim=0) * torch.arange(valid.shape[1])).max())
-            used = (last // SLOT_STEP + 1) * SLOT_STEP
-            regions, valid = regions[:, :used], valid[:, :used]
-        logits, deltas = self._score_all(features, regions)
-        if head.scoring == "svm":
-            # Spelt out, since ONNX Runtime's sigmoid rounds the faint scores to ties.
-            scores = 1 / (1 + (-logits).clamp(max=80).exp())
-        else:
-            scores = logits.softmax(dim=2)
+            last = int((proposals.valid.any(dim=0) * torch.arange(proposals.valid.shape[1])).max())
+            proposals = proposals.first((last // SLOT_STEP + 1) * SLOT_STEP)
+        regions, valid, objectness = proposals
+        logits, deltas = self.score_all(features, regions, "logits", "deltas")
+        scores = _sigmoid(logits) if head.scoring == "svm" else logits.softmax(dim=2)
+        if output.objectness_power and objectness is not None:
+            scores = scores * _sigmoid(objectness).unsqueeze(2) ** output.objectness_power
         scores = scores[..., 1:].transpose(1, 2)
         boxes = clip(
             decode(deltas.transpose(1, 2), regions.unsqueeze(1), head.delta_weights), sizes
@@ -114,7 +119,7 @@ class Network(Trunk):
 
     def propose(self, batch: Tensor, sizes: Tensor) -> Prediction:
         """The first stage alone, as detections of class 0 whose scores give their rank."""
-        boxes, valid = self._scan(batch, sizes, None)[1]
+        boxes, valid, _ = self._scan(batch, sizes, None)[1]
         scores = valid / valid.cumsum(dim=1).clamp(min=1)
         return Prediction(
             boxes, scores, torch.zeros_like(valid, dtype=torch.long), valid.sum(dim=1)

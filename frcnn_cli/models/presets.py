@@ -53,6 +53,13 @@ EFFICIENT = replace(
     head=replace(COMPACT.head, shortcut_width=128),
 )
 
+DISTILLED = replace(
+    EFFICIENT,
+    input=InputConfig(352, 480),
+    rpn=replace(EFFICIENT.rpn, proposals=120),
+    output=OutputConfig(voting_iou=0.7, objectness_power=0.25),
+)
+
 # The family on one small backbone, each method with one map as in its paper.
 COMPACT_FASTER = replace(
     COMPACT,
@@ -179,6 +186,7 @@ TORCHVISION_MOBILENET_320 = replace(
 PRESETS = {
     "compact": COMPACT,
     "efficient": EFFICIENT,
+    "distilled": DISTILLED,
     "fpn": FPN,
     "single-map": SINGLE_MAP,
     "vgg16": VGG16,

@@ -14,6 +14,11 @@ from frcnn_cli.ops.select import ABSENT, take
 class Proposals(NamedTuple):
     boxes: Tensor  # [N, R, 4], best first
     valid: Tensor  # [N, R]
+    objectness: Tensor | None = None  # [N, R] logits, where an RPN ranked them
+
+    def first(self, count: int) -> "Proposals":
+        objectness = None if self.objectness is None else self.objectness[:, :count]
+        return Proposals(self.boxes[:, :count], self.valid[:, :count], objectness)
 
     @staticmethod
     def within(boxes: Tensor, sizes: Tensor) -> "Proposals":

@@ -100,7 +100,8 @@ class RegionProposalNetwork(nn.Module):
         threshold = config.nms_iou if config.uses_scores else 1.0
         boxes, scores, _ = grouped_nms(boxes, scores, threshold, count)
         valid = scores > ABSENT
-        return Proposals(torch.where(valid.unsqueeze(-1), boxes, 0), valid)
+        boxes = torch.where(valid.unsqueeze(-1), boxes, 0)
+        return Proposals(boxes, valid, scores if config.uses_scores else None)
 
     def losses(
         self, levels: Sequence[ScoredLevel], sizes: Tensor, targets: Targets

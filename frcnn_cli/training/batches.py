@@ -1,6 +1,7 @@
 """Training batches. Each is a pure function of the seed and its step number."""
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from frcnn_cli.data.augment import random_view
+from frcnn_cli.data.augment import MOSAIC_SCALE, View, quarters, random_view
 from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.data.images import Size
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array, box_sides
 from frcnn_cli.machine import usable_cores
@@ -18,6 +20,7 @@ from frcnn_cli.ops.matching import Targets
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import ProposalSource
 from frcnn_cli.training.recipe import Recipe
+from frcnn_cli.training.teacher import HINT_STRIDE, Teacher
 
 SLOT_MULTIPLE = 8
 
@@ -27,6 +30,20 @@ class Batch(NamedTuple):
     sizes: Tensor  # [N, 2]
     targets: Targets
     proposals: Tensor | None = None  # [N, R, 4], padded with zeros
+    hints: Tensor | None = None  # [N, D, H / 16, W / 16], the teacher's features
+
+
+class Piece(NamedTuple):
+    """An image as it is shown on a canvas."""
+
+    path: Path
+    objects: NDArray[np.void]
+    view: View
+    left: int
+    top: int
+
+
+Scene = list[Piece]
 
 
 class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
@@ -43,6 +60,7 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
     ) -> None:
         rule, self.proposals = model.input, proposals
         self.proposal_count = model.proposals.count if model.proposals else 0
+        self.teacher = Teacher(recipe.teacher) if recipe.teacher else None
         self.share = slice(rank, None, processes)
         self.dataset, self.rule, self.recipe = dataset, rule, recipe
         landscape = dataset.sizes[:, 0] >= dataset.sizes[:, 1]
@@ -88,32 +106,75 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         width, height = (int(side) * multiple for side in cells)
         images, seeds = images[self.share], rng.integers(2**30, size=len(images))[self.share].copy()
 
-        objects = [self.dataset.objects_in(image) for image in images]
-        slots = (max(map(len, objects)) // SLOT_MULTIPLE + 1) * SLOT_MULTIPLE
-        pixels = np.empty((len(images), height, width, 3), dtype=np.uint8)
-        sizes = np.zeros((len(images), 2), dtype=np.float32)
-        boxes = np.zeros((len(images), slots, 4), dtype=np.float32)
-        labels = np.zeros((len(images), slots), dtype=np.int64)
-        valid, ignored = np.zeros((2, len(images), slots), dtype=bool)
-        pixels[:] = np.tile(np.round(np.multiply(self.rule.mean, 255)), (width, 1))
-        regions = np.zeros((len(images), self.proposal_count, 4), dtype=np.float32)
         searching = self.proposals and not torch.utils.data.get_worker_info()
         proposed = ordered_map(self._proposals_in, images, usable_cores() if searching else 1)
-        for row, (image, own, extra) in enumerate(zip(images, objects, proposed, strict=True)):
-            view = random_view(
-                self.dataset.path(image),
-                np.concatenate([own["box"], extra]),
-                self.scales[image] * factor,
-                (width, height),
-                self.recipe.augmentation,
-                np.random.default_rng(seeds[row]),
-            )
-            sizes[row] = shown = view.pixels.shape[1::-1]
-            pixels[row, : shown[1], : shown[0]] = view.pixels
-            boxes[row, : len(own)], labels[row, : len(own)] = view.boxes[: len(own)], own["label"]
-            regions[row, : len(extra)] = (view.boxes * view.recognisable[:, None])[len(own) :]
-            valid[row, : len(own)] = view.recognisable[: len(own)] & ~own["crowd"]
-            ignored[row, : len(own)] = ~valid[row, : len(own)]
-        targets = Targets(*map(torch.from_numpy, (boxes, labels, valid, ignored, seeds)))
-        given = torch.from_numpy(regions) if self.proposals else None
-        return Batch(torch.from_numpy(pixels), torch.from_numpy(sizes), targets, given)
+        scenes = [
+            self._scene(image, regions, factor, (width, height), np.random.default_rng(seed))
+            for image, regions, seed in zip(images, proposed, seeds, strict=True)
+        ]
+        return Batch(
+            *self._paint(scenes, width, height),
+            _targets(scenes, seeds),
+            self._regions(scenes) if self.proposals else None,
+            self._hints(self.teacher, scenes, width, height) if self.teacher else None,
+        )
+
+    def _scene(
+        self, first: int, regions: Array, factor: float, canvas: Size, rng: np.random.Generator
+    ) -> Scene:
+        recipe, images, places = self.recipe.augmentation, [first], [((0, 0), canvas)]
+        if recipe.mosaic and rng.random() < recipe.mosaic:
+            images += rng.integers(len(self.dataset), size=3).tolist()
+            places, factor = quarters(canvas, HINT_STRIDE, rng), factor * MOSAIC_SCALE
+        scene = []
+        for image, (corner, room) in zip(images, places, strict=True):
+            path, objects = self.dataset.path(image), self.dataset.objects_in(image)
+            boxes = np.concatenate([objects["box"], regions])
+            view = random_view(path, boxes, self.scales[image] * factor, room, recipe, rng)
+            scene.append(Piece(path, objects, view, *corner))
+        return scene
+
+    def _paint(self, scenes: list[Scene], width: int, height: int) -> tuple[Tensor, Tensor]:
+        pixels = np.empty((len(scenes), height, width, 3), dtype=np.uint8)
+        pixels[:] = np.tile(np.round(np.multiply(self.rule.mean, 255)), (width, 1))
+        sizes = np.zeros((len(scenes), 2), dtype=np.float32)
+        for row, scene in enumerate(scenes):
+            for _, _, view, left, top in scene:
+                right, bottom = left + view.pixels.shape[1], top + view.pixels.shape[0]
+                pixels[row, top:bottom, left:right] = view.pixels
+                sizes[row] = np.maximum(sizes[row], (right, bottom))
+        return torch.from_numpy(pixels), torch.from_numpy(sizes)
+
+    def _regions(self, scenes: list[Scene]) -> Tensor:
+        """The methods that take proposals have no recipe with mosaics."""
+        regions = np.zeros((len(scenes), self.proposal_count, 4), dtype=np.float32)
+        for row, ((_, objects, view, _, _),) in enumerate(scenes):
+            moved = (view.boxes * view.recognisable[:, None])[len(objects) :]
+            regions[row, : len(moved)] = moved
+        return torch.from_numpy(regions)
+
+    @staticmethod
+    def _hints(teacher: Teacher, scenes: list[Scene], width: int, height: int) -> Tensor:
+        shape = (len(scenes), height // HINT_STRIDE, width // HINT_STRIDE, teacher.width)
+        hints = torch.zeros(shape).permute(0, 3, 1, 2)
+        for row, scene in enumerate(scenes):
+            for path, _, view, left, top in scene:
+                part, x, y = teacher.hints(path, view), left // HINT_STRIDE, top // HINT_STRIDE
+                hints[row, :, y : y + part.shape[1], x : x + part.shape[2]] = part
+        return hints
+
+
+def _targets(scenes: list[Scene], seeds: NDArray[np.int64]) -> Targets:
+    most = max(sum(len(piece.objects) for piece in scene) for scene in scenes)
+    shape = (len(scenes), (most // SLOT_MULTIPLE + 1) * SLOT_MULTIPLE)
+    boxes, labels = np.zeros((*shape, 4), dtype=np.float32), np.zeros(shape, dtype=np.int64)
+    valid, ignored = np.zeros((2, *shape), dtype=bool)
+    for row, scene in enumerate(scenes):
+        used = 0
+        for _, objects, view, left, top in scene:
+            slots = row, slice(used, used := used + len(objects))
+            boxes[slots] = view.boxes[: len(objects)] + np.tile((left, top), 2)
+            labels[slots] = objects["label"]
+            valid[slots] = view.recognisable[: len(objects)] & ~objects["crowd"]
+            ignored[slots] = ~valid[slots]
+    return Targets(*map(torch.from_numpy, (boxes, labels, valid, ignored, seeds)))

@@ -14,8 +14,9 @@ from frcnn_cli.ops.depthwise import speed_up_depthwise
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.ops.nms import nms_kernel
 from frcnn_cli.training.batches import Batch
+from frcnn_cli.training.objective import Objective
 from frcnn_cli.training.recipe import Recipe
-from frcnn_cli.training.replicas import Objective, replicate
+from frcnn_cli.training.replicas import replicate
 
 MOST_WARMUP_SHARE = 0.1
 
@@ -33,11 +34,18 @@ class Learner:
     """Takes a model in training mode."""
 
     def __init__(
-        self, model: Network, recipe: Recipe, device: torch.device, replicated: bool = False
+        self,
+        model: Network,
+        recipe: Recipe,
+        device: torch.device,
+        replicated: bool = False,
+        teacher_width: int = 0,
     ) -> None:
-        self.model = model.to(device)
-        self.objective = replicate(self.model) if replicated else Objective(self.model)
+        objective = Objective(model, teacher_width).to(device)
+        self.model, self.imitation = model, objective.imitation
+        self.objective = replicate(objective) if replicated else objective
         self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
+        _spare_copies(self.model)
         if device.type == "cpu":
             speed_up_depthwise(self.model)
         self.recipe, self.device = recipe, device
@@ -55,7 +63,7 @@ class Learner:
         parts = [part for part in self.model.modules() if isinstance(part, PretrainedPart)]
         pretrained = {parameter for part in parts for parameter in part.parameters()}
         groups: dict[tuple[bool, bool], list[Tensor]] = {}
-        for weight in self.model.parameters():
+        for weight in self.objective.parameters():
             if weight.requires_grad:
                 groups.setdefault((weight in pretrained, weight.dim() > 1), []).append(weight)
         return [
@@ -77,16 +85,19 @@ class Learner:
             tensor.to(self.device, non_blocking=True)
             for tensor in (batch.pixels, batch.sizes, *batch.targets)
         )
-        given = None if batch.proposals is None else batch.proposals.to(self.device)
+        extras = (
+            None if tensor is None else tensor.to(self.device, non_blocking=True)
+            for tensor in (batch.proposals, batch.hints)
+        )
         images = self.model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
         with (
             torch.autocast(self.device.type, self.dtype, enabled=self.mixed),
             nms_kernel("torchvision" if self.mixed else "numba"),
         ):
-            losses = self.objective(images, sizes, Targets(*targets), given)
+            losses = self.objective(images, sizes, Targets(*targets), *extras)
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         self.scaler.unscale_(self.optimizer)
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.max_gradient_norm)
+        torch.nn.utils.clip_grad_norm_(self.objective.parameters(), self.recipe.max_gradient_norm)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -98,7 +109,8 @@ class Learner:
         return bool(torch.stack([tensor.isfinite().all() for tensor in self._following]).all())
 
     def _stateful(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("model", "average", "optimizer", "scaler")}
+        names = ("model", "average", "optimizer", "scaler", "imitation")
+        return {name: part for name in names if (part := getattr(self, name))}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._stateful().items()}
@@ -107,6 +119,17 @@ class Learner:
         for name, part in self._stateful().items():
             if state[name]:  # A scaler that was switched off has no state.
                 part.load_state_dict(state[name])
+
+
+def _spare_copies(model: Network) -> None:
+    """An activation whose gradient needs its input has to copy that if it works in place."""
+
+    def choose(layer: Any, inputs: tuple[Tensor]) -> None:
+        layer.inplace = not inputs[0].requires_grad
+
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.SiLU | torch.nn.Hardswish) and layer.inplace:
+            layer.register_forward_pre_hook(choose)
 
 
 def _changing(model: Network, twin: Network) -> tuple[list[Tensor], list[Tensor]]:

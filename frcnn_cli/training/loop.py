@@ -96,7 +96,8 @@ class Trainer:
         if self.stage.title:
             notice(self.stage.title)
         model = prepare(model, self.stage, self.recipe)
-        self.learner = Learner(model, self.recipe, self.device, self.team.size > 1)
+        width = self.batches.teacher.width if self.batches.teacher else 0
+        self.learner = Learner(model, self.recipe, self.device, self.team.size > 1, width)
 
     def _next_stage(self) -> None:
         state, trained = self.state, self.learner.average

@@ -11,14 +11,13 @@ from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.proposal_files import read_proposals
 from frcnn_cli.evaluation.scoring import proposals_for
-from frcnn_cli.geometry import Array
 from frcnn_cli.models.catalog import absolute
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.proposals.sources import ProposalSource
 from frcnn_cli.training.fitting import fit_anchors, fit_input, fit_to_crowds
-from frcnn_cli.training.recipe import Recipe, paper_recipe
+from frcnn_cli.training.recipe import PRESET_RECIPES, Recipe, paper_recipe
 from frcnn_cli.training.request import Request
 from frcnn_cli.training.run_folder import RunConfig
 
@@ -89,9 +88,7 @@ def divide(source: Source, config: RunConfig, labelled: Dataset) -> TrainingData
     else:
         train, validation = (labelled.having_ids(config.held_out, out) for out in (True, False))
         parts = [labelled]
-    listed: dict[Path, Array] = {}
-    for part in parts if config.proposals_file else ():
-        listed |= read_proposals(Path(config.proposals_file or ""), part)
+    listed = read_proposals(Path(config.proposals_file), *parts) if config.proposals_file else None
     return TrainingData(train, validation, source.metric, proposals_for(config.model, listed))
 
 
@@ -122,8 +119,10 @@ def _choose_recipe(
 
 
 def _our_recipe(request: Request, model: ModelConfig, own_images: int | None) -> Recipe:
-    base, pretrained = Recipe(), request.pretrained and model.backbone.name != "zf"
-    return Recipe(
+    base = PRESET_RECIPES.get(request.preset or "", Recipe())
+    pretrained = request.pretrained and model.backbone.name != "zf"
+    return replace(
+        base,
         patience=PATIENCE if own_images and not request.epochs else None,
         learning_rate=base.learning_rate if model.is_light else HEAVY_MODEL_RATE,
         pretrained_rate_share=base.pretrained_rate_share if pretrained else 1.0,

@@ -35,6 +35,15 @@ class Recipe:
     """How the steps of alternating training share out the run."""
     svm_positive_weight: float = 30.0
     """With the papers' 2 and few objects, an SVM all but gives up and calls everything negative."""
+    teacher: str | None = None
+    """A timm vision transformer whose features the backbone also learns to give."""
+
+
+PRESET_RECIPES = {
+    "distilled": Recipe(
+        augmentation=Augmentation(mosaic=0.5), teacher="vit_small_patch14_dinov2.lvd142m"
+    )
+}
 
 
 def _paper(batch_size: int, rate: float, *spans: int, decay: float = 5e-4) -> Recipe:

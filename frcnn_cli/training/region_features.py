@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.images import load_picture
 from frcnn_cli.geometry import Array, box_iou, box_sides
+from frcnn_cli.inference.backend import load_input
 from frcnn_cli.inference.fusing import fuse_norms
 from frcnn_cli.models.network import Network
 from frcnn_cli.proposals.sources import ProposalSource
@@ -37,16 +36,11 @@ class RegionFeatures:
     @torch.inference_mode()
     def of(self, image: int, boxes: Array) -> tuple[Array, Array]:
         """The last hidden layer (the paper's fc7) and the pooled map (its pool5), box by box."""
-        model, rule = self.model, self.model.config.input
-        picture, size = load_picture(
-            self.dataset.path(image), lambda size: 2 * rule.scale_for(size)
-        )
-        picture = picture.resize(rule.resized(*size), Image.Resampling.BILINEAR)
-        device = model.preprocess.mean.device
+        model, device = self.model, self.model.preprocess.mean.device
+        picture, size = load_input(self.dataset.path(image), model.config.input)
+        resized = model.config.input.resized(*size)
         pixels = torch.tensor(np.asarray(picture)[None], device=device)
-        features = model.features(model.preprocess(pixels, picture.size)[0])
-        regions = torch.tensor(boxes * np.tile(np.divide(picture.size, size), 2), device=device)
-        parts = regions.float()[None].split(model.regions_at_once, dim=1)
-        scored = [model.score(features, part) for part in parts]
-        hidden, pooled = (torch.cat([each[field][0] for each in scored]) for field in (2, 3))
-        return hidden.cpu().numpy(), pooled.cpu().numpy()
+        features = model.features(model.preprocess(pixels, resized)[0])
+        regions = torch.tensor(boxes * np.tile(np.divide(resized, size), 2), device=device)
+        hidden, pooled = model.score_all(features, regions.float()[None], "hidden", "pooled")
+        return hidden[0].cpu().numpy(), pooled[0].cpu().numpy()

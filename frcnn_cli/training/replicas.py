@@ -5,22 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from frcnn_cli.models.network import Network
-from frcnn_cli.ops.matching import Targets
-
-
-class Objective(nn.Module):
-    """`losses` as a `forward`, which is the method that DDP follows."""
-
-    def __init__(self, model: Network) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(
-        self, batch: Tensor, sizes: Tensor, targets: Targets, given: Tensor | None = None
-    ) -> dict[str, Tensor]:
-        return self.model.losses(batch, sizes, targets, given)
-
 
 class _TeamMean(torch.autograd.Function):
     @staticmethod
@@ -54,9 +38,9 @@ class SharedBatchNorm(nn.BatchNorm2d):
         return normalised.to(input.dtype)
 
 
-def replicate(model: Network) -> nn.Module:
-    for layer in model.modules():
+def replicate(objective: nn.Module) -> nn.Module:
+    for layer in objective.modules():
         if type(layer) is nn.BatchNorm2d:
             layer.__class__ = SharedBatchNorm
     # Subclasses, such as timm's, keep their own statistics, and all follow the leader's.
-    return nn.parallel.DistributedDataParallel(Objective(model), gradient_as_bucket_view=True)
+    return nn.parallel.DistributedDataParallel(objective, gradient_as_bucket_view=True)

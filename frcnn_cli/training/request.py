@@ -18,6 +18,7 @@ from frcnn_cli.models.config import (
 )
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import PRESETS
+from frcnn_cli.training.recipe import PRESET_RECIPES
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,19 @@ class Request:
         return bool(self.anchor_sizes or self.anchor_ratios)
 
     @property
-    def sets_design(self) -> bool:
-        return bool(self.preset or self.backbone or self.sets_anchors or not self.pretrained)
+    def sets_layers(self) -> bool:
+        return bool(self.backbone or self.sets_anchors or not self.pretrained)
 
     def starting_from(self, source: Source) -> "Request":
         """A user's own set starts from the bundled detector, unless another design is asked for."""
-        chosen = self.init or self.sets_design or self.arch not in (None, "faster-rcnn")
+        other_method = self.arch not in (None, "faster-rcnn")
+        chosen = self.init or self.preset or self.sets_layers or other_method
         return self if chosen or not source.is_own else replace(self, init=BUNDLED)
 
     def design(self, initial: ModelConfig | None) -> ModelConfig:
-        model = _as_our_own(initial) if initial else self._from_preset()
+        model = _as_our_own(initial) if initial and not self.preset else self._from_preset()
+        if initial and self.preset and model.layers() != initial.layers():
+            raise UsageError(f"{self.init} has other layers than the {self.preset} preset.")
         if self.arch not in (None, model.arch):
             raise UsageError(f"{self.init or self.preset} is a {model.arch}, not a {self.arch}.")
         self._require_fit(model)
@@ -92,6 +96,8 @@ class Request:
         return replace(model, backbone=backbone)
 
     def _require_fit(self, model: ModelConfig) -> None:
+        if self.preset in PRESET_RECIPES and self.schedule == "alternating":
+            raise UsageError(f"The {self.preset} preset trains all its parts at once.")
         one_map = ("fast-rcnn", "sppnet", "one-stage")
         limited = {
             "--schedule alternating": (self.schedule == "alternating", WITH_RPN),

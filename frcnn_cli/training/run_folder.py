@@ -12,7 +12,7 @@ from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.info import decode_versioned
 from frcnn_cli.training.recipe import Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)

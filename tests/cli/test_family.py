@@ -163,6 +163,8 @@ def test_svd_applies_to_the_bundled_model_and_not_to_its_ready_graph(frcnn):
         "--anchor-ratios 1,,2",
         "--scales 480,576",
         "--init voc-compact --arch sppnet",
+        "--init voc-compact --preset fpn",
+        "--preset distilled --schedule alternating",
     ],
 )
 def test_options_that_do_not_fit_the_method_exit_with_2(frcnn, shapes, options, tmp_path):

@@ -6,7 +6,7 @@ import torch
 from frcnn_cli.inference.fusing import halve
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.presets import TORCHVISION_MOBILENET_320
-from frcnn_cli.training.replicas import Objective
+from frcnn_cli.training.objective import Objective
 from tests.helpers import TINY, make_targets, random_boxes
 
 

@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import torch
 
 from frcnn_cli.models.config import OutputConfig
+from frcnn_cli.models.family import build
 from frcnn_cli.models.regions import select_detections
+from tests.helpers import TINY
 
 
 def test_voting_moves_a_detection_towards_the_boxes_of_its_class_that_it_suppressed():
@@ -10,3 +14,16 @@ def test_voting_moves_a_detection_towards_the_boxes_of_its_class_that_it_suppres
     found = select_detections(boxes, scores, scores > 0, OutputConfig(voting_iou=0.6))
     assert found.counts == 3 and found.labels[0, :3].tolist() == [0, 1, 0]
     torch.testing.assert_close(found.boxes[0, :4, 0], torch.tensor([5.0, 20, 200, 0]))
+
+
+@torch.inference_mode()
+def test_objectness_scales_each_score_by_its_own_region_s():
+    output = OutputConfig(score_floor=0, nms_iou=1, max_detections=150, objectness_power=0.25)
+    model = build(replace(TINY, output=output), 1).eval()
+    model.rpn.objectness.weight.normal_()
+    model.head.logits.weight.zero_()  # Every region is then as likely an object as not.
+    batch, sizes = torch.randn(1, 3, 96, 128), torch.tensor([[128.0, 96]])
+    _, valid, objectness = model.regions(batch, sizes, model.features(batch))
+    wanted = 0.5 * objectness[valid].sigmoid() ** 0.25
+    assert wanted[0] > wanted[-1]
+    torch.testing.assert_close(model.predict(batch, sizes).scores[valid], wanted)

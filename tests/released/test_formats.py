@@ -1,4 +1,4 @@
-"""Files of released formats still open. `format-1.json` records those that 0.1.0 wrote."""
+"""Files of released formats still open. Each `format-N.json` records what a release wrote."""
 
 import json
 import zlib
@@ -13,7 +13,10 @@ from frcnn_cli import Detector
 from frcnn_cli.training.run_folder import RunFolder
 from tests.helpers import CAT, save_json
 
-RELEASED = json.loads(Path(__file__).with_name("format-1.json").read_text())
+
+@pytest.fixture(params=[1, 2])
+def released(request):
+    return json.loads(Path(__file__).with_name(f"format-{request.param}.json").read_text())
 
 
 def seeded(name, shape):
@@ -24,27 +27,27 @@ def seeded(name, shape):
     return np.asarray(values + 0.5 if name.endswith(("weight", "var")) else (values - 0.5) / 5)
 
 
-def test_a_model_detects_as_it_did():
-    weights = {name: seeded(name, shape) for name, shape in RELEASED["shapes"].items()}
-    safetensors.numpy.save_file(weights, "m.safetensors", RELEASED["metadata"])
+def test_a_model_detects_as_it_did(released):
+    weights = {name: seeded(name, shape) for name, shape in released["shapes"].items()}
+    safetensors.numpy.save_file(weights, "m.safetensors", released["metadata"])
     found = Detector("m.safetensors", score=0, device="cpu", expected_images=1)(CAT)[:3]
-    for ours, theirs in zip(found, RELEASED["cat"]["detections"], strict=True):
+    for ours, theirs in zip(found, released["cat"]["detections"], strict=True):
         assert ours.label == theirs["label"]
         assert [ours.score, *ours.box] == pytest.approx([theirs["score"], *theirs["box"]], abs=0.01)
 
 
-def test_a_run_reads_and_resumes(frcnn, shapes, tmp_path):
-    run, config = RunFolder(tmp_path / "run"), RELEASED["config"] | {"dataset": str(shapes)}
+def test_a_run_reads_and_resumes(frcnn, shapes, tmp_path, released):
+    run, config = RunFolder(tmp_path / "run"), released["config"] | {"dataset": str(shapes)}
     save_json(run.config_file, config)
     assert frcnn("train", "--resume", "run", "--device", "cpu").code == 0
     saved = torch.load(run.checkpoint_file)
     groups = saved["learner"]["optimizer"]["param_groups"]
-    assert [len(group["params"]) for group in groups] == RELEASED["weights_by_group"]
+    assert [len(group["params"]) for group in groups] == released["weights_by_group"]
 
-    saved["state"] = {key: saved["state"][key] for key in RELEASED["state"]} | {"progress": 0.5}
+    saved["state"] = {key: saved["state"][key] for key in released["state"]} | {"progress": 0.5}
     torch.save(saved, run.checkpoint_file)
     save_json(run.config_file, config | {"recipe": config["recipe"] | {"epochs": 2}})
     run.result_file.unlink()
     assert "Trained 2 epochs" in frcnn("train", "--resume", "run", "--device", "cpu").out
-    save_json(run.result_file, RELEASED["result"])
+    save_json(run.result_file, released["result"])
     assert run.read_result().epochs == 1

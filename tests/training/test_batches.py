@@ -2,7 +2,6 @@ import mmap
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
@@ -13,20 +12,26 @@ from frcnn_cli.training.recipe import Recipe
 from tests.helpers import TINY, tiny
 
 
-def test_boxes_follow_their_objects_through_augmentation(shapes):
+@pytest.mark.parametrize("mosaic", [0, 1])
+def test_boxes_follow_their_objects_through_augmentation(shapes, mosaic):
     dataset = open_source(str(shapes)).load("all")
-    batches = Batches(dataset, TINY, Recipe(augmentation=Augmentation(zoom=(0.6, 2))))
-    checked = 0
+    recipe = Recipe(augmentation=Augmentation(zoom=(0.6, 2), mosaic=mosaic))
+    batches, checked = Batches(dataset, TINY, recipe), 0
     for step in range(2 * batches.per_epoch):
-        pixels, _, targets, _ = batches[step]
-        for image in targets.valid[:, 0].nonzero().flatten():
-            red, _, blue = pixels[image].int().unbind(2)
-            lead = red - blue if dataset.classes[targets.labels[image, 0]] == "red" else blue - red
-            rows, columns = (lead > 100).nonzero().unbind(1)
-            seen = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-            np.testing.assert_allclose(targets.boxes[image, 0], seen, atol=2)
-            checked += 1
-    assert checked > 50
+        pixels, sizes, targets, *_ = batches[step]
+        assert (targets.boxes[..., 2:] <= sizes[:, None]).all()
+        for image, (red, _, blue) in enumerate(pixels.int().permute(0, 3, 1, 2)):
+            unexplained = (red - blue).abs() > 100
+            for slot in (targets.valid | targets.ignored)[image].nonzero().flatten():
+                x1, y1, x2, y2 = targets.boxes[image, slot].round().int().tolist()
+                unexplained[max(0, y1 - 1) : y2 + 1, max(0, x1 - 1) : x2 + 1] = False
+                is_red = dataset.classes[targets.labels[image, slot]] == "red"
+                lead = (red - blue if is_red else blue - red)[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1]
+                if targets.valid[image, slot]:
+                    assert (lead > 100).all()
+                    checked += 1
+            assert not unexplained.any()
+    assert checked > 50 * (1 + 2 * mosaic)
 
 
 def test_a_batch_depends_on_its_step_alone(shapes):
@@ -60,5 +65,5 @@ def test_proposals_move_with_the_image_as_true_boxes_do(shapes):
     truth = {dataset.path(image): dataset.objects_in(image)["box"] for image in range(len(dataset))}
     batches = Batches(dataset, tiny("compact-fast-rcnn"), Recipe(), proposals=truth.__getitem__)
     for step in range(5):
-        _, _, targets, proposals = batches[step]
+        _, _, targets, proposals, _ = batches[step]
         assert torch.equal(proposals[:, :8], targets.boxes * targets.valid.unsqueeze(-1))

@@ -4,7 +4,9 @@ from pathlib import Path
 import numpy as np
 
 from frcnn_cli.data.dataset import OBJECT, Dataset
-from frcnn_cli.models.presets import COMPACT
+from frcnn_cli.data.sources import open_source
+from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.presets import COMPACT, PRESETS
 from frcnn_cli.training.fitting import (
     best_anchor_iou,
     fit_anchors,
@@ -13,6 +15,8 @@ from frcnn_cli.training.fitting import (
     input_sides,
 )
 from frcnn_cli.training.keeper import Keeper
+from frcnn_cli.training.plan import plan_run
+from frcnn_cli.training.request import Request
 from tests.helpers import TINY_TRAINING
 
 
@@ -43,3 +47,11 @@ def test_a_run_of_no_set_length_stops_when_it_stops_gaining(frcnn, shapes, monke
     )
     result = json.loads(Path("run/result.json").read_text())
     assert (result["best_epoch"], result["epochs"]) == (1, 2)
+
+
+def test_a_preset_of_the_same_layers_takes_over_a_detector_s_weights(shapes):
+    initial = ModelInfo(PRESETS["efficient"], ("cat",))
+    request = Request(preset="distilled", init="voc-compact")
+    config, _ = plan_run(open_source(str(shapes)), request, initial, False, 1)
+    assert config.init and config.model.output == PRESETS["distilled"].output
+    assert config.recipe.teacher and config.recipe.augmentation.mosaic

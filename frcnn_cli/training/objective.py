@@ -1,0 +1,33 @@
+"""All that a training step minimises."""
+
+from torch import Tensor, nn
+
+from frcnn_cli.models.network import Network
+from frcnn_cli.ops.matching import Targets
+from frcnn_cli.training.teacher import Imitation
+
+
+class Objective(nn.Module):
+    """The losses as a `forward`, which is the method that DDP follows."""
+
+    def __init__(self, model: Network, teacher_width: int = 0) -> None:
+        super().__init__()
+        self.model = model
+        self.imitation = None
+        if teacher_width:
+            self.imitation = Imitation(model.backbone.channels, teacher_width)
+
+    def forward(
+        self,
+        batch: Tensor,
+        sizes: Tensor,
+        targets: Targets,
+        given: Tensor | None = None,
+        hints: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        if not self.imitation:
+            return self.model.losses(batch, sizes, targets, given)
+        maps: list[Tensor] = []
+        with self.model.backbone.register_forward_hook(lambda *call: maps.extend(call[-1])):
+            losses = self.model.losses(batch, sizes, targets, given)
+        return losses | {"imitation": self.imitation(maps, hints)}

@@ -1,0 +1,77 @@
+"""Distillation: the backbone also learns to give a vision transformer's patch features."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from frcnn_cli.data.augment import View
+from frcnn_cli.data.image_cache import cached
+from frcnn_cli.data.images import load_picture
+from frcnn_cli.geometry import Array
+from frcnn_cli.models.backbone import create_classifier
+from frcnn_cli.ops.boxes import TINY
+
+PATCHES = 320
+"""About how many the teacher cuts an image into."""
+HINT_STRIDE = 16
+IMITATION_WEIGHT = 8.0
+"""Its gradient in the backbone is then about two thirds of the detector's."""
+
+
+class Teacher:
+    """Sees each image once, unaugmented: it costs more than the student's whole step."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.network = create_classifier(name, True, dynamic_img_size=True).eval()
+        self.width: int = self.network.num_features
+
+    @torch.inference_mode()
+    def _look(self, path: Path) -> Array:
+        patch, facts = self.network.patch_embed.patch_size[0], self.network.pretrained_cfg
+        image, size = load_picture(path, lambda size: patch * math.sqrt(PATCHES / math.prod(size)))
+        cells = [max(1, round(side * math.sqrt(PATCHES / math.prod(size)))) for side in size]
+        pixels = np.asarray(image.resize((cells[0] * patch, cells[1] * patch))) / 255
+        batch = torch.from_numpy((pixels - facts["mean"]) / facts["std"]).float().permute(2, 0, 1)
+        tokens = self.network.forward_features(batch[None])[0, self.network.num_prefix_tokens :]
+        return tokens.reshape(cells[1], cells[0], -1).half().numpy()
+
+    def features(self, path: Path) -> Array:
+        """`[rows, columns, width]`, spanning the whole image."""
+        return cached(f"teachers/{self.name}-{PATCHES}", path, self._look)
+
+    def hints(self, path: Path, view: View) -> Tensor:
+        """The features under each whole cell of a view: `[width, rows, columns]`."""
+        height, width = view.pixels.shape[:2]
+        x1, y1, x2, y2 = (2 * view.window - 1).tolist()
+        across, down = (
+            start + (torch.arange(side // HINT_STRIDE) + 0.5) * HINT_STRIDE / side * (end - start)
+            for start, end, side in ((x1, x2, width), (y1, y2, height))
+        )
+        grid = torch.stack(torch.meshgrid(across, down, indexing="xy"), dim=2)
+        features = torch.from_numpy(self.features(path)).float().permute(2, 0, 1)
+        return F.grid_sample(features[None], grid[None], "bilinear", "border", False)[0]
+
+
+class Imitation(nn.Module):
+    """Reads the teacher's features off the backbone's coarse maps. It is no part of the model."""
+
+    def __init__(self, channels: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.readers = nn.ModuleList(nn.Conv2d(each, width, 1) for each in channels[-2:])
+
+    def forward(self, maps: Sequence[Tensor], hints: Tensor) -> Tensor:
+        """The mean cosine distance. Hints are zero where the canvas shows no image."""
+        guess = sum(
+            F.interpolate(reader(level), hints.shape[2:], mode="bilinear")
+            for reader, level in zip(self.readers, maps[-2:], strict=True)
+        )
+        assert isinstance(guess, Tensor)
+        guess, length = guess.float(), hints.norm(dim=1)
+        cosine = (guess * hints).sum(dim=1) / (guess.square().sum(dim=1).sqrt() * length + TINY)
+        return IMITATION_WEIGHT * ((1 - cosine) * (length > 0)).mean()
