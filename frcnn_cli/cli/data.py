@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from frcnn_cli.cli import options
+from frcnn_cli.cli import completion, options
 from frcnn_cli.console import complain, counted, notice, printable
 
 if TYPE_CHECKING:
@@ -20,7 +20,9 @@ data = typer.Typer(
 
 @data.command()
 def check(
-    dataset: Annotated[str, typer.Argument(help="A set's name or a path.")],
+    dataset: Annotated[
+        str, typer.Argument(help="A set's name or a path.", autocompletion=completion.datasets)
+    ],
     out: Annotated[
         Path | None,
         typer.Option(file_okay=False, help="For the contact sheet.", show_default="runs/check-N"),

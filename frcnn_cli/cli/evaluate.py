@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from frcnn_cli.cli import options
+from frcnn_cli.cli import completion, options
 from frcnn_cli.console import notice
 from frcnn_cli.errors import UsageError
 
@@ -31,7 +31,12 @@ def evaluate(
         typer.Option(exists=True, help="Score COCO results, VOC comp4 files or detect's output."),
     ] = None,
     dataset: Annotated[
-        str | None, typer.Option(help="A set's name or a path.", show_default="the model's own")
+        str | None,
+        typer.Option(
+            help="A set's name or a path.",
+            autocompletion=completion.datasets,
+            show_default="the model's own",
+        ),
     ] = None,
     split: Annotated[
         str | None, typer.Option(help="Such as val, test or held-out.", show_default="test")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from frcnn_cli.cli import options
+from frcnn_cli.cli import completion, options
 from frcnn_cli.console import notice, printable
 from frcnn_cli.errors import UsageError
 
@@ -24,6 +24,7 @@ def export(
         typer.Option(
             help="Calibrates --int8, and measures what it or --half costs.",
             show_default="the model's own, if it is on this machine",
+            autocompletion=completion.datasets,
         ),
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="Images to measure that cost on.")] = 200,

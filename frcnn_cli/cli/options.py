@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from frcnn_cli.cli import completion
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.config import SearchMode
 
@@ -17,9 +18,13 @@ SIDES = range(32, 8193)
 MOST_LISTED = 30
 SELECTIVE_SEARCH = "selective-search"
 
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[
+    str, typer.Option(help="auto, cpu, cuda or cuda:N.", autocompletion=completion.devices)
+]
 Devices = Annotated[int, typer.Option(min=1, max=64, help="Processes to use, one for each GPU.")]
-Engine = Annotated[str, typer.Option(help="auto, torch, onnx or cuda-graphs.")]
+Engine = Annotated[
+    str, typer.Option(help="auto, torch, onnx or cuda-graphs.", autocompletion=completion.engines)
+]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines to stdout, and nothing else.")]
 ResultFolder = Annotated[
     Path | None,
@@ -46,10 +51,17 @@ Mode = Annotated[SearchMode | None, experiment(help="Selective search's strategy
 BoxRegression = Annotated[bool, experiment(help="Refine each region's box.")]
 
 _MODEL = "A name from `frcnn models`, a run folder, or a .safetensors, .onnx or .pth file."
-Model = Annotated[str | None, typer.Option(help=_MODEL, show_default="the bundled model")]
+Model = Annotated[
+    str | None,
+    typer.Option(help=_MODEL, autocompletion=completion.models, show_default="the bundled model"),
+]
 TrainedModel = Annotated[
     str | None,
-    typer.Option(help=_MODEL, show_default="the newest finished run, else the bundled model"),
+    typer.Option(
+        help=_MODEL,
+        autocompletion=completion.models,
+        show_default="the newest finished run, else the bundled model",
+    ),
 ]
 
 _PANEL = "What a torchvision .pth cannot tell"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from frcnn_cli.cli import options
+from frcnn_cli.cli import completion, options
 from frcnn_cli.console import printable
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.config import Architecture, Schedule
@@ -29,7 +29,10 @@ def _positive(value: float | None) -> float | None:
 def train(
     dataset: Annotated[
         str | None,
-        typer.Option(help="voc2007, voc2012, voc0712, coco2017, or a path to your own labels."),
+        typer.Option(
+            help="voc2007, voc2012, voc0712, coco2017, or a path to your own labels.",
+            autocompletion=completion.datasets,
+        ),
     ] = None,
     arch: Annotated[
         Architecture | None, typer.Option(help="The method.", show_default="faster-rcnn")
@@ -39,6 +42,7 @@ def train(
         typer.Option(
             help=f"Ours: {', '.join(PRESETS)}. The papers': {', '.join(PAPER_PRESETS)}.",
             show_default="compact, or compact-ARCH",
+            autocompletion=completion.presets,
         ),
     ] = None,
     backbone: Annotated[
@@ -49,7 +53,11 @@ def train(
         bool, typer.Option(help="Start the backbone from its ImageNet weights.")
     ] = True,
     init: Annotated[
-        str | None, typer.Option(help="Start from this trained detector and its design.")
+        str | None,
+        typer.Option(
+            help="Start from this trained detector and its design.",
+            autocompletion=completion.models,
+        ),
     ] = None,
     size: Annotated[
         str | None, typer.Option(help="The input's short side in pixels, or SHORT,LONG.")

@@ -13,6 +13,7 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from frcnn_cli.data.pixels import from_array, to_rgb
 from frcnn_cli.errors import FrcnnError
 
 pillow_heif.register_heif_opener()
@@ -26,7 +27,6 @@ SUFFIXES = frozenset({
 })  # fmt: skip
 # Named, because some of Pillow's other decoders start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "HEIF")
-_SENSOR_DEPTHS = (8, 10, 12, 14, 16)
 
 ImageSource = str | os.PathLike[str] | Image.Image | NDArray[Any]
 Size = tuple[int, int]
@@ -103,11 +103,11 @@ def load_picture(
     A Pillow image that is upright RGB already comes back as it is, not as a copy.
     """
     if isinstance(source, np.ndarray):
-        source = _from_array(source)
+        source = from_array(source)
     if isinstance(source, Image.Image):
         source.load()
         is_turned = source.getexif().get(ExifTags.Base.Orientation, 1) != 1
-        image = _to_rgb(ImageOps.exif_transpose(source) if is_turned else source)
+        image = to_rgb(ImageOps.exif_transpose(source) if is_turned else source)
         return Picture(image, image.size)
     if not isinstance(source, str | os.PathLike):
         raise FrcnnError(f"Expected a path, a Pillow image or an array, not {type(source)}.")
@@ -123,7 +123,7 @@ def load_picture(
         least_size = (math.ceil(file.width * scale), math.ceil(file.height * scale))
         drafted = scale < 1 and file.draft("RGB", least_size)
         image = _with_low_bytes(path, file) if _is_deep_colour(file) else _upright(file)
-        return Picture(_to_rgb(image), size if drafted else image.size)
+        return Picture(to_rgb(image), size if drafted else image.size)
 
 
 def _upright(file: Image.Image) -> Image.Image:
@@ -153,44 +153,7 @@ def _with_low_bytes(path: Path, file: ImageFile.ImageFile) -> Image.Image:
             for tile in again.tile
         ]
         values = np.asarray(_upright(file), np.uint16) << 8 | np.asarray(_upright(again))
-    return _from_array(values)
-
-
-def _to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Scale by the shallowest usual bit depth that holds the data; floats may run from 0 to 1."""
-    if values.dtype == np.uint8:
-        return values
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    highest = float(values.max())
-    ranges = [1.0] * (values.dtype.kind in "fb") + [2.0**depth - 1 for depth in _SENSOR_DEPTHS]
-    white = next((limit for limit in ranges if highest <= limit), highest)
-    return (values.clip(min=0) * np.float32(255 / white)).round().astype(np.uint8)
-
-
-def _from_array(values: NDArray[Any]) -> Image.Image:
-    if values.ndim == 3 and values.shape[2] == 1:
-        values = values[..., 0]
-    colour = values.ndim == 3 and values.shape[2] in (3, 4)
-    if not (colour or values.ndim == 2) or not values.size or values.dtype.kind not in "uifb":
-        raise FrcnnError(
-            f"Expected numbers shaped [H, W] or [H, W, 1, 3 or 4], not {values.dtype} "
-            f"{list(values.shape)}."
-        )
-    if colour and values.shape[2] == 4:
-        opaque = (values[..., 3] > 0).astype(np.uint8) * 255
-        return Image.fromarray(np.dstack([_to_eight_bits(values[..., :3]), opaque]))
-    return Image.fromarray(_to_eight_bits(values))
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _from_array(np.asarray(image))
-    if image.has_transparency_data:
-        # What lies under fully clear pixels is arbitrary, and no viewer shows it.
-        visible = image.convert("RGBA").getchannel("A").point(lambda alpha: 255 * (alpha > 0))
-        white = Image.new("RGB", image.size, "white")
-        return Image.composite(image.convert("RGBA").convert("RGB"), white, visible)
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return from_array(values)
 
 
 def lift_pillow_limit() -> None:

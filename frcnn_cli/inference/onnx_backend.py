@@ -21,14 +21,17 @@ _ERRORS_ONLY = 3
 
 
 def open_session(
-    graph: Path | bytes, device: str = "cpu", threads: int | None = None
+    graph: Path | bytes, device: str = "cpu", threads: int | None = None, shared: bool = False
 ) -> onnxruntime.InferenceSession:
+    """A `shared` session is run by several threads at once."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or usable_cores()
     options.log_severity_level = _ERRORS_ONLY
     # Its plans are kept for each image size, and would grow with a folder's variety.
     options.enable_mem_pattern = False
+    # One arena would pass each buffer from core to core, out of the cache that holds it.
+    options.enable_cpu_mem_arena = not shared
     # Smaller shares of work keep one slow core from holding up the rest.
     options.add_session_config_entry("session.dynamic_block_base", "4")
     providers: list[object] = ["CPUExecutionProvider"]
@@ -51,7 +54,7 @@ class OnnxBackend(Backend):
         # A core for each image beats all cores on one, given enough images to keep them busy.
         self.workers = max(1, min(cores, MOST_WORKERS, images // 2))
         try:
-            self.session = open_session(path, device, cores - self.workers + 1)
+            self.session = open_session(path, device, cores - self.workers + 1, self.workers > 1)
         except FrcnnError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base.

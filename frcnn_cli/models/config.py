@@ -73,6 +73,8 @@ class BackboneConfig:
     """Pad a port from TensorFlow alike on all sides, which lets its norms fold."""
     final_convolution: bool = False
     """Pass the coarsest map through the 1x1 layer that ends an EfficientNet."""
+    hard_swish: bool = False
+    """In place of SiLU, which it is close to. CPU runtimes fuse it into the convolution."""
     dilated: bool = False
     """Dilate the stages past the first of `strides`, which then repeats, and do not shrink them."""
 
@@ -209,7 +211,8 @@ class ModelConfig:
         rpn = self.rpn
         proposer = (rpn.width, rpn.convolutions, rpn.separable, len(rpn.ratios), len(rpn.sizes[0]))
         head = replace(self.head, sampling=HeadConfig.sampling)
-        return self.arch, self.backbone, self.pyramid, proposer, self.pooling, head
+        backbone = replace(self.backbone, hard_swish=False)
+        return self.arch, backbone, self.pyramid, proposer, self.pooling, head
 
     @property
     def map_strides(self) -> tuple[int, ...]:

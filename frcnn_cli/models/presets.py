@@ -55,6 +55,7 @@ EFFICIENT = replace(
 
 DISTILLED = replace(
     EFFICIENT,
+    backbone=replace(EFFICIENT.backbone, hard_swish=True),
     input=InputConfig(352, 480),
     rpn=replace(EFFICIENT.rpn, proposals=120),
     output=OutputConfig(voting_iou=0.7, objectness_power=0.25),

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.backbone import PretrainedPart, create_classifier
+from frcnn_cli.models.backbone import PretrainedPart
 from frcnn_cli.models.classic_nets import alexnet_fc
 from frcnn_cli.models.config import CLASSIC_BACKBONES, ModelConfig
+from frcnn_cli.models.extractors import create_classifier
 from frcnn_cli.models.pyramid import convolution
 
 CLASSIFIER_TAILS = {"vgg-fc": "pre_logits", "resnet-c5": "layer4"}

@@ -1,7 +1,6 @@
 """Training batches. Each is a pure function of the seed and its step number."""
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from frcnn_cli.data.augment import MOSAIC_SCALE, View, quarters, random_view
+from frcnn_cli.data.augment import MOSAIC_SCALE, quarters, random_view
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.images import Size
 from frcnn_cli.errors import FrcnnError
@@ -20,9 +19,8 @@ from frcnn_cli.ops.matching import Targets
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import ProposalSource
 from frcnn_cli.training.recipe import Recipe
+from frcnn_cli.training.scenes import Piece, Scene, hints_of, paint, proposals_of, targets_of
 from frcnn_cli.training.teacher import HINT_STRIDE, Teacher
-
-SLOT_MULTIPLE = 8
 
 
 class Batch(NamedTuple):
@@ -31,19 +29,6 @@ class Batch(NamedTuple):
     targets: Targets
     proposals: Tensor | None = None  # [N, R, 4], padded with zeros
     hints: Tensor | None = None  # [N, D, H / 16, W / 16], the teacher's features
-
-
-class Piece(NamedTuple):
-    """An image as it is shown on a canvas."""
-
-    path: Path
-    objects: NDArray[np.void]
-    view: View
-    left: int
-    top: int
-
-
-Scene = list[Piece]
 
 
 class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
@@ -113,10 +98,10 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
             for image, regions, seed in zip(images, proposed, seeds, strict=True)
         ]
         return Batch(
-            *self._paint(scenes, width, height),
-            _targets(scenes, seeds),
-            self._regions(scenes) if self.proposals else None,
-            self._hints(self.teacher, scenes, width, height) if self.teacher else None,
+            *paint(scenes, (width, height), self.rule.mean),
+            targets_of(scenes, seeds),
+            proposals_of(scenes, self.proposal_count) if self.proposals else None,
+            hints_of(scenes, (width, height), self.teacher) if self.teacher else None,
         )
 
     def _scene(
@@ -133,48 +118,3 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
             view = random_view(path, boxes, self.scales[image] * factor, room, recipe, rng)
             scene.append(Piece(path, objects, view, *corner))
         return scene
-
-    def _paint(self, scenes: list[Scene], width: int, height: int) -> tuple[Tensor, Tensor]:
-        pixels = np.empty((len(scenes), height, width, 3), dtype=np.uint8)
-        pixels[:] = np.tile(np.round(np.multiply(self.rule.mean, 255)), (width, 1))
-        sizes = np.zeros((len(scenes), 2), dtype=np.float32)
-        for row, scene in enumerate(scenes):
-            for _, _, view, left, top in scene:
-                right, bottom = left + view.pixels.shape[1], top + view.pixels.shape[0]
-                pixels[row, top:bottom, left:right] = view.pixels
-                sizes[row] = np.maximum(sizes[row], (right, bottom))
-        return torch.from_numpy(pixels), torch.from_numpy(sizes)
-
-    def _regions(self, scenes: list[Scene]) -> Tensor:
-        """The methods that take proposals have no recipe with mosaics."""
-        regions = np.zeros((len(scenes), self.proposal_count, 4), dtype=np.float32)
-        for row, ((_, objects, view, _, _),) in enumerate(scenes):
-            moved = (view.boxes * view.recognisable[:, None])[len(objects) :]
-            regions[row, : len(moved)] = moved
-        return torch.from_numpy(regions)
-
-    @staticmethod
-    def _hints(teacher: Teacher, scenes: list[Scene], width: int, height: int) -> Tensor:
-        shape = (len(scenes), height // HINT_STRIDE, width // HINT_STRIDE, teacher.width)
-        hints = torch.zeros(shape).permute(0, 3, 1, 2)
-        for row, scene in enumerate(scenes):
-            for path, _, view, left, top in scene:
-                part, x, y = teacher.hints(path, view), left // HINT_STRIDE, top // HINT_STRIDE
-                hints[row, :, y : y + part.shape[1], x : x + part.shape[2]] = part
-        return hints
-
-
-def _targets(scenes: list[Scene], seeds: NDArray[np.int64]) -> Targets:
-    most = max(sum(len(piece.objects) for piece in scene) for scene in scenes)
-    shape = (len(scenes), (most // SLOT_MULTIPLE + 1) * SLOT_MULTIPLE)
-    boxes, labels = np.zeros((*shape, 4), dtype=np.float32), np.zeros(shape, dtype=np.int64)
-    valid, ignored = np.zeros((2, *shape), dtype=bool)
-    for row, scene in enumerate(scenes):
-        used = 0
-        for _, objects, view, left, top in scene:
-            slots = row, slice(used, used := used + len(objects))
-            boxes[slots] = view.boxes[: len(objects)] + np.tile((left, top), 2)
-            labels[slots] = objects["label"]
-            valid[slots] = view.recognisable[: len(objects)] & ~objects["crowd"]
-            ignored[slots] = ~valid[slots]
-    return Targets(*map(torch.from_numpy, (boxes, labels, valid, ignored, seeds)))

@@ -7,23 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from frcnn_cli.console import track
 from frcnn_cli.data.class_names import class_key
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.images import load_picture
+from frcnn_cli.data.duplicates import compare_pictures
 from frcnn_cli.data.labels import describe_repairs
 from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.machine import usable_cores
-from frcnn_cli.models.presets import COMPACT
+from frcnn_cli.models.presets import DISTILLED
 from frcnn_cli.output.drawing import contact_sheet, thumbnail
-from frcnn_cli.parallel import ordered_map
 from frcnn_cli.training.fitting import best_anchor_iou, fit_anchors, fit_input, input_sides
 
 SHEET_IMAGES = 20
-FINGERPRINT_SIDE = 16
-MOST_PIXEL_DIFFERENCE = 4
-"""Of 255, in any cell of the fingerprint: what saving again or resizing can change."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ def examine(source: Source, splits: dict[str, Dataset]) -> Findings:
         counts = np.bincount(dataset.objects["label"], minlength=len(dataset.classes))
         for name, count in zip(dataset.classes, counts.tolist(), strict=True):
             boxes[spelled.setdefault(class_key(name), name)][split] = count
-    duplicates, unreadable = _compare_pictures(splits)
+    duplicates, unreadable = compare_pictures(splits)
     return Findings(
         format=source.format,
         images={split: len(dataset) for split, dataset in splits.items()},
@@ -83,7 +77,7 @@ def examine(source: Source, splits: dict[str, Dataset]) -> Findings:
 def _box_sizes(dataset: Dataset) -> BoxSizes | None:
     if not len(dataset.objects):
         return None
-    model = fit_anchors(fit_input(COMPACT, dataset, cuda=False), dataset)
+    model = fit_anchors(fit_input(DISTILLED, dataset, cuda=False), dataset)
     sides = input_sides(model, dataset)
     return BoxSizes(
         model.input.short_side,
@@ -92,37 +86,6 @@ def _box_sizes(dataset: Dataset) -> BoxSizes | None:
         list(model.rpn.ratios),
         float((best_anchor_iou(model.rpn, sides) >= 0.5).mean()),
     )
-
-
-def _fingerprint(path: str) -> bytes | FrcnnError:
-    try:
-        image, _ = load_picture(path, lambda size: 8 * FINGERPRINT_SIDE / min(size))
-    except FrcnnError as error:
-        return error
-    return image.convert("L").resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BILINEAR).tobytes()
-
-
-def _compare_pictures(splits: dict[str, Dataset]) -> tuple[list[list[str]], list[str]]:
-    places = [(split, path) for split, each in splits.items() for path in each.paths.tolist()]
-    prints = ordered_map(_fingerprint, (path for _, path in places), usable_cores())
-    outcomes = list(zip(places, track(prints, len(places), "Reading images"), strict=True))
-    readable = [(place, found) for place, found in outcomes if isinstance(found, bytes)]
-    cells = np.frombuffer(b"".join(found for _, found in readable), np.uint8).astype(np.int16)
-    cells = cells.reshape(len(readable), FINGERPRINT_SIDE**2)
-    split_names = np.array([split for (split, _), _ in readable])
-    # Copies have all but the same mean, so each picture meets only its neighbours in that order.
-    means = cells.mean(axis=1)
-    order = np.argsort(means)
-    ends = np.searchsorted(means[order], means[order] + 0.5, side="right")
-    groups, grouped = [], np.zeros(len(readable), dtype=bool)
-    for rank, first in enumerate(order):
-        near = order[rank + 1 : ends[rank]]
-        near = near[(split_names[near] != split_names[first]) & ~grouped[near]]
-        copies = near[np.abs(cells[near] - cells[first]).max(axis=1) <= MOST_PIXEL_DIFFERENCE]
-        if len(copies) and not grouped[first]:
-            grouped[copies] = True
-            groups.append([": ".join(readable[at][0]) for at in sorted([first, *copies])])
-    return groups, [str(found) for _, found in outcomes if isinstance(found, FrcnnError)]
 
 
 def draw_sheet(dataset: Dataset) -> Image.Image:

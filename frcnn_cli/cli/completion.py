@@ -1,0 +1,30 @@
+"""What the shell offers after an option. Where none of these fits, it offers file names."""
+
+from frcnn_cli.models.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.presets import PRESETS
+
+
+def datasets() -> list[str]:
+    from frcnn_cli.data.named import NAMED_SETS
+
+    return list(NAMED_SETS)
+
+
+def models() -> list[str]:
+    from frcnn_cli.models.catalog import BUNDLED, PUBLISHED
+
+    return [BUNDLED, *PUBLISHED]
+
+
+def presets() -> list[str]:
+    return [*PRESETS, *PAPER_PRESETS]
+
+
+def engines() -> list[str]:
+    from frcnn_cli.inference.engines import ENGINES
+
+    return list(ENGINES)
+
+
+def devices() -> list[str]:
+    return ["auto", "cpu", "cuda"]

@@ -1,0 +1,105 @@
+"""Pretrained image classifiers, cut open to give feature maps."""
+
+import logging
+from typing import Any
+
+import torch
+import torchvision
+from torch import Tensor, nn
+
+from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.models.classic_nets import alexnet_layers, zf_layers
+from frcnn_cli.models.config import CLASSIC_BACKBONES, BackboneConfig
+
+# timm warns of the classifier weights that a feature extractor leaves out.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+
+
+def create_classifier(name: str, pretrained: bool, **options: Any) -> Any:
+    import timm  # A second or two, which a torchvision checkpoint need not wait for.
+
+    # Only plain names: a model file must not be able to point timm at a hub or a folder.
+    if not timm.is_model(name) or ":" in name:
+        raise UsageError(f"'{name}' is not a timm model name.")
+    try:
+        return timm.create_model(name, pretrained=pretrained, **options)
+    except Exception as error:  # timm and the hub client raise many kinds.
+        kind = FrcnnError if pretrained else UsageError
+        raise kind(f"Cannot load the backbone '{name}': {error}") from error
+
+
+class _TappedLayers(nn.ModuleDict):
+    """Runs its layers in order, and gives the outputs of those named in `taps`."""
+
+    def __init__(self, network: nn.Module, taps: tuple[str, ...]) -> None:
+        super().__init__()
+        self.taps = taps
+        for name, layer in network.named_children():
+            self[name] = layer
+            if name == taps[-1]:
+                break
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        maps = []
+        for name, layer in self.items():
+            features = layer(features)
+            if name in self.taps:
+                maps.append(features)
+        return maps
+
+
+class _WithFinalLayers(nn.Module):
+    def __init__(self, stages: nn.Module, final: nn.Module) -> None:
+        super().__init__()
+        self.stages, self.final = stages, final
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        *finer, coarsest = self.stages(images)
+        return [*finer, self.final(coarsest)]
+
+
+def create_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
+    if config.torchvision_layers:
+        return _torchvision_extractor(config)
+    if config.name not in CLASSIC_BACKBONES:
+        return _timm_extractor(config, pretrained)
+    if config.strides != (16,):
+        raise UsageError(f"'{config.name}' has one map; this preset needs {len(config.strides)}.")
+    layers = zf_layers() if config.name == "zf" else alexnet_layers(pretrained)
+    return _TappedLayers(layers, (str(len(layers) - 1),))
+
+
+def _torchvision_extractor(config: BackboneConfig) -> nn.Module:
+    """These backbones come with foreign checkpoints, which bring the weights."""
+    if config.name not in torchvision.models.list_models(torchvision.models):
+        raise UsageError(f"'{config.name}' is not a torchvision classifier.")
+    classifier = torchvision.models.get_model(config.name)
+    return _TappedLayers(getattr(classifier, "features", classifier), config.torchvision_layers)
+
+
+def _timm_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
+    with torch.device("meta"):
+        outline = create_classifier(config.name, False, features_only=True)
+    stages = {stage["reduction"]: i for i, stage in enumerate(outline.feature_info.info)}
+    if not stages.keys() >= set(config.strides):
+        raise UsageError(
+            f"'{config.name}' has maps at strides {sorted(stages)}; "
+            f"this preset needs {list(config.strides)}."
+        )
+    indices = [stages[stride] for stride in config.strides]
+    options: dict[str, Any] = {}
+    if config.even_padding and config.name.startswith("tf_"):
+        options["pad_type"] = ""
+    if config.dilated:
+        options["output_stride"], indices[-1] = config.strides[0], stages[max(stages)]
+    body = create_classifier(
+        config.name, pretrained, features_only=True, out_indices=indices, **options
+    )
+    # timm's MobileNets and EfficientNets would go on to run the stages that nothing reads.
+    if hasattr(body, "blocks") and (last := body.feature_info.info[indices[-1]].get("stage")):
+        body.blocks = body.blocks[:last]
+    if config.final_convolution:
+        classifier = create_classifier(config.name, pretrained)
+        if hasattr(classifier, "conv_head") and hasattr(classifier, "bn2"):
+            return _WithFinalLayers(body, nn.Sequential(classifier.conv_head, classifier.bn2))
+    return body
