@@ -4,7 +4,7 @@ import math
 import os
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ SUFFIXES = frozenset({
 })  # fmt: skip
 # Named, because some of Pillow's other decoders start outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "HEIF")
+_JPEG_FRAMES, _JPEG_EXIF = (0xFFC0, 0xFFC2), 0xFFE1
 
 ImageSource = str | os.PathLike[str] | Image.Image | NDArray[Any]
 Size = tuple[int, int]
@@ -78,19 +79,18 @@ def read_header(path: Path) -> Header:
         return _header(image)
 
 
-def is_plain_jpeg_of(size: Size, path: str | Path) -> bool:
-    """Confirm that a file is a JPEG of `size` with no EXIF, five times as fast as `read_header`.
-
-    False means only that `read_header` must decide.
-    """
-    try:
-        with open(path, "rb", buffering=0) as file:
-            start = file.read(4096)
-        frame = b"\x00\x11\x08" + struct.pack(">HH", size[1], size[0])
-    except (OSError, ValueError, struct.error):
-        return False
-    place = max(start.find(marker + frame) for marker in (b"\xff\xc0", b"\xff\xc2"))
-    return start.startswith(b"\xff\xd8") and place > 0 and b"\xff\xe1" not in start[:place]
+def plain_jpeg_size(path: str | Path) -> Size | None:
+    """The size of a JPEG with no EXIF, five times as fast as `read_header`, which has the rest."""
+    with suppress(OSError, ValueError, struct.error), open(path, "rb", buffering=0) as file:
+        start, place = file.read(4096), 2
+        while start.startswith(b"\xff\xd8"):
+            marker, length, _, height, width = struct.unpack_from(">HHBHH", start, place)
+            if marker in _JPEG_FRAMES and width and height:
+                return width, height
+            if marker == _JPEG_EXIF or marker < min(_JPEG_FRAMES):
+                break
+            place += 2 + length
+    return None
 
 
 def load_picture(

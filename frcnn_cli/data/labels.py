@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from frcnn_cli.data.class_names import class_key
 from frcnn_cli.data.dataset import OBJECT, Dataset
-from frcnn_cli.data.images import Size, is_plain_jpeg_of, read_header
+from frcnn_cli.data.images import Size, plain_jpeg_size, read_header
 from frcnn_cli.errors import FrcnnError
 
 EDGE_TOLERANCE = 1.0
@@ -140,8 +140,8 @@ def _merge_spellings(raw: RawLabels, repairs: Repairs) -> tuple[tuple[str, ...],
 
 def _true_size(image: RawImage, need_images: bool, repairs: Repairs) -> tuple[Size, int]:
     """The upright size; and the EXIF orientation if the labels are in the stored frame, else 0."""
-    if image.stated_size and is_plain_jpeg_of(image.stated_size, image.path):
-        return image.stated_size, 0
+    if (plain := plain_jpeg_size(image.path)) and image.stated_size in (None, plain):
+        return plain, 0
     if not os.path.isfile(image.path):
         if need_images:
             raise FrcnnError(f"{image.origin}: its image {image.path} is missing")

@@ -1,5 +1,8 @@
 """From what the user typed after `--dataset` to its splits and the part that each plays."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +22,18 @@ READERS = {
     "csv": table.find_splits,
 }
 """Where a folder holds several formats, the first one here is taken."""
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Readers make millions of tuples, which the cycle collector would scan again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def dataset_name(locator: str) -> str:
@@ -54,7 +69,8 @@ class Source:
             raise UsageError(
                 f"{self.locator} has no split '{split}'. It has: {', '.join(sorted(self.splits))}."
             )
-        dataset = build_dataset(read(), need_images)
+        with _no_collection():
+            dataset = build_dataset(read(), need_images)
         if not len(dataset):
             raise FrcnnError(f"The {split} split of {self.locator} has no images.")
         for line in () if quiet else describe_repairs(dataset):
@@ -68,7 +84,8 @@ def open_source(typed: str) -> Source:
     path = Path(typed).expanduser().resolve()
     if not path.exists():
         raise UsageError(f"'{typed}' is neither a path nor one of {', '.join(NAMED_SETS)}.")
-    format_name, splits = _recognise(path)
+    with _no_collection():
+        format_name, splits = _recognise(path)
     train = next((split for split in ("trainval", "train", WHOLE) if split in splits), None)
     if {"train", "val"} <= splits.keys() and "test" not in splits:
         train = "train"  # `val` will be the test split, so trainval would leak.

@@ -55,13 +55,9 @@ class _Layout(NamedTuple):
 
 class _Row(NamedTuple):
     file: Path
-    line: int
+    place: str
     layout: _Layout
     cells: dict[str, str]
-
-    @property
-    def place(self) -> str:
-        return f"{self.file}, line {self.line}"
 
 
 def find_splits(tree: Tree) -> Splits:
@@ -78,11 +74,10 @@ def _may_hold_boxes(path: Path) -> bool:
 def splits_of(files: list[Path], tree: Tree) -> Splits:
     groups = defaultdict(list)
     for path in files:
+        whole_file = split_in(path.stem) or tree.split_of(path) or WHOLE
         for row in _rows(path):
-            split = split_in(path.stem) or tree.split_of(path) or WHOLE
-            if word := row.cells.get("split"):
-                split = split_named(word) or word
-            groups[split].append(row)
+            word = row.cells.get("split", "")
+            groups[split_named(word) or word or whole_file].append(row)
     return {split: partial(_read, tree, rows, split) for split, rows in groups.items()}
 
 
@@ -139,7 +134,7 @@ def _rows(path: Path) -> list[_Row]:
                 raise csv.Error("more cells than headings; quote any value that holds a separator")
             cells += [""] * width
             named = {column: _plain(cells[at]) for column, at in layout.columns.items()}
-            rows.append(_Row(path, reader.line_num, layout, named))
+            rows.append(_Row(path, f"{path}, line {reader.line_num}", layout, named))
     except csv.Error as error:
         raise FrcnnError(f"{path}, line {reader.line_num}: {error}") from None
     return rows
@@ -154,7 +149,7 @@ def _number(row: _Row, column: str) -> float:
     text = row.cells[column]
     # Files with semicolons group thousands by points, and the others by commas.
     grouping = "." if row.layout.delimiter == ";" else ","
-    if re.fullmatch(rf"[1-9][{grouping}]\d{{3}}", text):
+    if text[1:2] == grouping and re.fullmatch(rf"[1-9][{grouping}]\d{{3}}", text):
         raise FrcnnError(
             f"{row.place}: '{text}' may be a decimal or thousands; drop the mark or add a 0"
         )
@@ -162,7 +157,7 @@ def _number(row: _Row, column: str) -> float:
 
 
 def _box(row: _Row) -> tuple[float, float, float, float]:
-    x, y, third, fourth = (_number(row, column) for column in row.layout.form)
+    x, y, third, fourth = [_number(row, column) for column in row.layout.form]
     if "x2" in row.layout.form:
         return x, y, third, fourth
     if "cx" in row.layout.form:

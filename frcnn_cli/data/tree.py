@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from frcnn_cli.data.class_names import class_key
@@ -68,6 +69,7 @@ class Tree:
         self.root = root
         self._by_suffix: dict[str, list[str]] = defaultdict(list)
         self._images_by_stem: dict[str, list[str]] = defaultdict(list)
+        self._splits: dict[str, str | None] = {}
         for folder, names in _walk(root):
             # A devkit's masks share their photos' names.
             masks = os.path.basename(folder) in ("SegmentationClass", "SegmentationObject")
@@ -83,11 +85,13 @@ class Tree:
 
     @cached_property
     def images(self) -> list[Path]:
-        return sorted(self.files(*SUFFIXES))
+        return sorted(self.files(*SUFFIXES), key=attrgetter("parts"))
 
     def split_of(self, path: Path) -> str | None:
         """The split that the nearest folder in `path` is named after."""
-        return split_in(*reversed(path.relative_to(self.root).parent.parts))
+        if (folder := os.path.dirname(path)) not in self._splits:
+            self._splits[folder] = split_in(*reversed(Path(folder).relative_to(self.root).parts))
+        return self._splits[folder]
 
     def find_image(self, name: str, label_file: Path, split: str | None) -> str:
         """The image with `name`'s stem that fits best: by split, folders, nearness, then suffix.

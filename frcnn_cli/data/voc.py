@@ -1,7 +1,7 @@
 """PASCAL VOC XML: a devkit, or labelImg's files beside or near the images."""
 
 from collections import defaultdict
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -56,7 +56,7 @@ def _read_files(tree: Tree, files: list[Path]) -> RawLabels:
         root = _parse(path)
         if root.tag != "annotation":
             continue
-        objects += [_object(each, len(images), path) for each in root.findall("object")]
+        objects += [_object(each, len(images), str(path)) for each in root.findall("object")]
         # `filename` goes stale when files are renamed, so it only breaks ties.
         suffix = Path(root.findtext("filename", "").strip()).suffix
         name = path.stem + (suffix if suffix.lower() in SUFFIXES else ".jpg")
@@ -68,12 +68,17 @@ def _read_files(tree: Tree, files: list[Path]) -> RawLabels:
 def _parse(path: Path) -> ElementTree.Element:
     """With tags in lower case and free of any namespace."""
     try:
-        root = ElementTree.parse(path).getroot()
+        root = ElementTree.fromstring(path.read_bytes())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise FrcnnError(f"{path}: broken XML: {error}") from None
     for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+        element.tag = _plain_tag(element.tag)
     return root
+
+
+@lru_cache(maxsize=256)
+def _plain_tag(tag: str) -> str:
+    return tag.rpartition("}")[2].lower()
 
 
 def _stated_size(root: ElementTree.Element, path: Path) -> tuple[int, int] | None:
@@ -84,10 +89,10 @@ def _stated_size(root: ElementTree.Element, path: Path) -> tuple[int, int] | Non
     return (width, height) if width > 0 and height > 0 else None
 
 
-def _object(element: ElementTree.Element, image: int, path: Path) -> RawObject:
+def _object(element: ElementTree.Element, image: int, path: str) -> RawObject:
     name, box = element.findtext("name", ""), element.find("bndbox")
     if not name.strip() or box is None:
         raise FrcnnError(f"{path}: an <object> lacks its <name> or its <bndbox>")
-    x1, y1, x2, y2 = (parse_number(box.findtext(tag, ""), f"{path}: <{tag}>") for tag in _CORNERS)
+    x1, y1, x2, y2 = [parse_number(box.findtext(tag, ""), f"{path}: <{tag}>") for tag in _CORNERS]
     difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
     return RawObject(image, name, (x1, y1, x2, y2), difficult)

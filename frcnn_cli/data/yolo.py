@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -101,24 +101,30 @@ def _read_places(tree: Tree, places: list[Any], names: list[str], poses: bool) -
     return _read(tree, images, names, poses)
 
 
-def _label_file(image: Path) -> Path | None:
-    folders = list(image.parent.parts)
-    twins = [image.parent]
+@lru_cache(maxsize=1024)
+def _label_folders(image_folder: str) -> list[str]:
+    folders, twins = Path(image_folder).parts, [image_folder]
     for depth in reversed(range(len(folders))):
         if folders[depth].lower() in ("images", "jpegimages", "img", "imgs"):
-            twins += [
-                Path(*folders[:depth], n, *folders[depth + 1 :]) for n in ("labels", "Labels")
-            ]
+            before, after = folders[:depth], folders[depth + 1 :]
+            twins += [os.path.join(*before, name, *after) for name in ("labels", "Labels")]
             break
-    twins.append(image.parent / "labels")
-    files = (folder / f"{image.stem}{suffix}" for folder in twins for suffix in (".txt", ".TXT"))
-    return next((file for file in files if file.is_file()), None)
+    return [*twins, os.path.join(image_folder, "labels")]
+
+
+def _label_file(image: Path) -> str | None:
+    stems = (f"{folder}{os.sep}{image.stem}" for folder in _label_folders(os.path.dirname(image)))
+    files = (stem + suffix for stem in stems for suffix in (".txt", ".TXT"))
+    return next(filter(os.path.isfile, files), None)
 
 
 def _bare_splits(tree: Tree, names: list[str] | None, poses: bool) -> Splits:
     if not tree.files(".txt"):
         return {}
-    labelled = {image.parent for image in tree.images if _label_file(image)}
+    by_folder = defaultdict(list)
+    for image in tree.images:
+        by_folder[os.path.dirname(image)].append(image)
+    labelled = {folder for folder, images in by_folder.items() if any(map(_label_file, images))}
     if names is None and labelled:
         listings = [path for path in tree.files(".txt") if class_key(path.name) in _NAME_FILES]
         listings += tree.files(".names", ".labels")
@@ -128,7 +134,7 @@ def _bare_splits(tree: Tree, names: list[str] | None, poses: bool) -> Splits:
         names = list(next(iter(lists), ()))
     groups = defaultdict(list)
     for image in tree.images:
-        if image.parent in labelled:
+        if os.path.dirname(image) in labelled:
             groups[tree.split_of(image) or WHOLE].append(image)
     return {
         split: partial(_read, tree, images, names or [], poses) for split, images in groups.items()
@@ -140,7 +146,7 @@ def _read(tree: Tree, paths: list[Path], names: list[str], poses: bool) -> RawLa
     objects = []
     for image_id, path in zip(tree.image_ids(paths), paths, strict=True):
         file = _label_file(path)
-        for number, line in read_lines(file) if file else ():
+        for number, line in read_lines(Path(file)) if file else ():
             if not line.startswith("#"):
                 name, box = _parse_row(line, names, poses, f"{file}, line {number}")
                 objects.append(RawObject(len(images), name, box))
@@ -148,12 +154,17 @@ def _read(tree: Tree, paths: list[Path], names: list[str], poses: bool) -> RawLa
     return RawLabels.gather(images, objects, names, relative=True)
 
 
+def _fields(line: str) -> list[str]:
+    if "," not in line and ";" not in line:
+        return line.split()
+    fields = re.split(r"[,;]?\s+|;", line.rstrip(",;"))
+    return line.split(",") if len(fields) == 1 else [field.replace(",", ".") for field in fields]
+
+
 def _parse_row(
     line: str, names: list[str], poses: bool, place: str
 ) -> tuple[str, tuple[float, float, float, float]]:
-    fields = re.split(r"[,;]?\s+|;", line.rstrip(",;"))
-    fields = line.split(",") if len(fields) == 1 else [field.replace(",", ".") for field in fields]
-    label, *values = (parse_number(field, place) for field in fields)
+    label, *values = [parse_number(field, place) for field in _fields(line)]
     if not label.is_integer() or not 0 <= label < (len(names) or MOST_CLASSES):
         raise FrcnnError(f"{place}: there is no class {label:g} among the {len(names)} names")
     # A fifth value is a detector's score.

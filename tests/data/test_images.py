@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from frcnn_cli.data.images import load_picture, read_header
+from frcnn_cli.data.images import load_picture, plain_jpeg_size, read_header
 from frcnn_cli.errors import FrcnnError
 from tests.helpers import CAT, pixels_of, save_image
 
@@ -87,3 +87,21 @@ def test_bad_files_are_named(content, tmp_path):
     (tmp_path / "bad.jpg").write_bytes(content)
     with pytest.raises(FrcnnError, match=r"bad\.jpg"):
         load_picture("bad.jpg")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_quick_size_of_a_jpeg_is_pillow_s_or_none(tmp_path, seed):
+    rng, path, answered = np.random.default_rng(seed), tmp_path / "a.jpg", 0
+    for _ in range(20):
+        exif, size = Image.Exif(), tuple(rng.integers(1, 700, 2).tolist())
+        if turned := rng.random() < 0.3:
+            exif[274] = 6
+        Image.new(rng.choice(["RGB", "L", "CMYK"]), size).save(
+            path, progressive=rng.random() < 0.5, comment=rng.bytes(rng.integers(5000)),
+            **({"exif": exif} if turned else {}),
+        )  # fmt: skip
+        answered += (quick := plain_jpeg_size(path)) is not None
+        assert quick in (None, read_header(path).size)
+        path.write_bytes(path.read_bytes()[:30])
+        assert plain_jpeg_size(path) is None
+    assert answered > 5
