@@ -63,13 +63,13 @@ def video(photos, folder):
 
 
 CASES = {
-    "folder": (linked, 400, "--no-images"),
-    "drawn": (linked, 200, ""),
-    "thumbnails": (resized((128, 96)), 150, "--no-images"),
+    "folder": (linked, 1000, "--no-images"),
+    "drawn": (linked, 400, ""),
+    "thumbnails": (resized((128, 96)), 400, "--no-images"),
     "12-megapixel": (resized((4000, 3000)), 40, "--no-images"),
     "12-megapixel-drawn": (resized((4000, 3000)), 24, ""),
-    "crowds": (crowds, 60, "--score 0.02"),
-    "video": (video, 125, ""),
+    "crowds": (crowds, 150, "--score 0.02"),
+    "video": (video, 250, ""),
 }
 
 
@@ -155,7 +155,7 @@ def api_rates(photos, peer):
 
 def main():
     reuse_freed_memory()
-    test = open_source("voc2007").load("test").sample(400, 1)
+    test = open_source("voc2007").load("test").sample(1000, 1)
     photos = [test.path(image) for image in range(len(test))]
     peer = Peer(photos)
     print(f"{usable_cores()} cores\n| Images a second | frcnn | torchvision | Ratio |")

@@ -1,6 +1,6 @@
 """Time and peak memory on large inputs, each in a process of its own. For Linux.
 
-Usage: python -m benchmarks.large_inputs coco | folder PHOTOS
+Usage: python -m benchmarks.large_inputs coco | yolo | voc | csv | folder PHOTOS
 """
 
 import io
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -26,11 +27,32 @@ def measure(title, *words):
     print(f"{title}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MB peak")
 
 
-def coco(folder):
-    """A file the size of train2017's, outlines included, with its images present."""
+def write_images(folder):
     Image.new("RGB", (640, 480)).save(jpeg := io.BytesIO(), "JPEG")
     for number in range(IMAGES):
         (folder / f"{number}.jpg").write_bytes(jpeg.getvalue())
+
+
+def measure_opening(folder):
+    code = "import sys, frcnn_cli.data.sources as s; s.open_source(sys.argv[1]).load('all')"
+    measure(f"{IMAGES:,} images", "-c", code, folder)
+
+
+def as_text(suffix, head, row, tail, folder):
+    """Seven boxes an image, in a file beside each or, for CSV, in one table."""
+    write_images(folder)
+    rng, texts = random.Random(0), []
+    for number in range(IMAGES):
+        boxes = ([rng.randrange(80), *rng.sample(range(100, 400), 2)] for _ in range(7))
+        texts.append("".join(row.format(number, *box) for box in boxes))
+    for number, text in enumerate(["".join(texts)] if suffix == "csv" else texts):
+        (folder / f"{number}.{suffix}").write_text(head + text + tail)
+    measure_opening(folder)
+
+
+def coco(folder):
+    """A file the size of train2017's, outlines included, with its images present."""
+    write_images(folder)
     rng = random.Random(0)
     outline = json.dumps([[round(rng.uniform(0, 480), 2) for _ in range(50)]])
     images = [
@@ -47,8 +69,7 @@ def coco(folder):
                 f'"category_id": {number % 80}, "area": 9.5, "segmentation": {outline}}}'
             )
         file.write("]}")
-    code = "import sys, frcnn_cli.data.sources as s; s.open_source(sys.argv[1]).load('all')"
-    measure(f"{IMAGES:,} images and {BOXES:,} boxes", "-c", code, folder)
+    measure_opening(folder)
     peer = "import sys, pycocotools.coco as c; c.COCO(sys.argv[1])"
     measure("pycocotools, which checks no image", "-c", peer, folder / "labels.json")
 
@@ -63,6 +84,18 @@ def detect(folder, photos):
         measure(title, "-m", "frcnn_cli", "detect", inputs, "--out", folder / f"out-{count}")
 
 
+VOC_ROW = (
+    "<object><name>{1}</name><bndbox><xmin>9</xmin><ymin>9</ymin>"
+    "<xmax>{2}</xmax><ymax>{3}</ymax></bndbox></object>"
+)
+CASES = {
+    "coco": coco,
+    "yolo": partial(as_text, "txt", "", "{1} 0.{2} 0.{3} 0.1 0.1\n", ""),
+    "voc": partial(as_text, "xml", "<annotation>", VOC_ROW, "</annotation>"),
+    "csv": partial(as_text, "csv", "file,class,x1,y1,x2,y2\n", "{0}.jpg,{1},9,9,{2},{3}\n", ""),
+    "folder": detect,
+}
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {"coco": coco, "folder": detect}[sys.argv[1]](Path(scratch), *sys.argv[2:])
+        CASES[sys.argv[1]](Path(scratch), *sys.argv[2:])

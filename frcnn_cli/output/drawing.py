@@ -13,7 +13,7 @@ from frcnn_cli.console import printable
 from frcnn_cli.data.images import ImageSource, load_picture
 from frcnn_cli.detections import Detections
 from frcnn_cli.geometry import box_sides
-from frcnn_cli.output.fonts import legible
+from frcnn_cli.output.fonts import lettering
 
 Colour = tuple[int, int, int]
 Rectangle = tuple[float, float, float, float]
@@ -58,14 +58,17 @@ def annotate(canvas: Image.Image, detections: Detections, scores: bool = True) -
     tags: list[Rectangle] = []
     texts = []
     for each in detections:
-        name, font = legible(printable(each.label)[:_LONGEST_LABEL], text_size)
-        text = f"{name} {each.score:.2f}" if scores else name
-        size = (font.getlength(text) + 2 * margin, text_size + 2 * margin)
+        words = [printable(each.label)[:_LONGEST_LABEL], f" {each.score:.2f}"][: 1 + scores]
+        masks = [lettering(word, text_size, text_size + 2 * margin) for word in words]
+        size = (sum(mask.width for mask in masks) + 2 * margin, masks[0].height)
         tags.append(_place_tag(each.box, size, canvas.size, tags[:_MOST_TAGS_AVOIDED]))
-        texts.append((text, font, class_colour(each.class_id)))
-    for tag, (text, font, colour) in reversed(list(zip(tags, texts, strict=True))):
+        texts.append((masks, class_colour(each.class_id)))
+    for tag, (masks, colour) in reversed(list(zip(tags, texts, strict=True))):
         pen.rectangle(tag, fill=colour)
-        pen.text((tag[0] + margin, (tag[1] + tag[3]) / 2), text, _ink_on(colour), font, "lm")
+        left = round(tag[0]) + margin
+        for mask in masks:
+            canvas.paste(_ink_on(colour), (left, round(tag[1])), mask)
+            left += mask.width
     return canvas
 
 

@@ -1,8 +1,9 @@
 """A font that can show a label, in whatever script it is."""
 
+import math
 from functools import lru_cache
 
-from PIL import ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
@@ -37,6 +38,15 @@ def legible(text: str, size: int) -> tuple[str, Font]:
     from anyascii import anyascii
 
     return legible(anyascii(text), size)
+
+
+@lru_cache(maxsize=512)
+def lettering(text: str, size: int, height: int) -> Image.Image:
+    """`text` as a mask. Setting type is most of the cost of drawing a crowd."""
+    text, font = legible(text, size)
+    mask = Image.new("L", (math.ceil(font.getlength(text)), height))
+    ImageDraw.Draw(mask).text((0, height / 2), text, 255, font, "lm")
+    return mask
 
 
 def for_default_font(text: str) -> str:
