@@ -189,6 +189,8 @@ class OutputConfig:
     max_detections: int = 100
     voting_iou: float | None = None
     """Move each detection to the mean of its class's boxes that overlap it this much."""
+    soft_sigma: float | None = None
+    """Lower the scores of detections that overlap a better one, yet too little for NMS."""
     objectness_power: float = 0.0
     """Multiply each score by this power of its region's score in the RPN."""
 

@@ -13,6 +13,7 @@ from frcnn_cli.ops.boxes import clip, decode
 from frcnn_cli.ops.cell_pooling import roi_max_pool
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.ops.pooling import assign_levels, dense_roi_align, roi_align
+from frcnn_cli.ops.select import ABSENT
 
 SLOT_STEP = 24
 SHORTCUT_SAMPLES = 6
@@ -114,8 +115,10 @@ class Network(Trunk):
         boxes = clip(
             decode(deltas.transpose(1, 2), regions.unsqueeze(1), head.delta_weights), sizes
         )
-        wanted = (scores > (output.score_floor if floor is None else floor)) & valid.unsqueeze(1)
-        return select_detections(boxes, scores, wanted, output)
+        scores = torch.where(valid.unsqueeze(1), scores, ABSENT)
+        return select_detections(
+            boxes, scores, output.score_floor if floor is None else floor, output
+        )
 
     def propose(self, batch: Tensor, sizes: Tensor) -> Prediction:
         """The first stage alone, as detections of class 0 whose scores give their rank."""

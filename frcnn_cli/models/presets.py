@@ -58,7 +58,7 @@ DISTILLED = replace(
     backbone=replace(EFFICIENT.backbone, hard_swish=True),
     input=InputConfig(352, 480),
     rpn=replace(EFFICIENT.rpn, proposals=120),
-    output=OutputConfig(voting_iou=0.7, objectness_power=0.25),
+    output=OutputConfig(voting_iou=0.7, soft_sigma=0.5, objectness_power=0.25),
 )
 
 # The family on one small backbone, each method with one map as in its paper.

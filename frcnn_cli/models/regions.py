@@ -8,7 +8,7 @@ from torch import Tensor
 from frcnn_cli.models.config import OutputConfig
 from frcnn_cli.ops.boxes import TINY, area, clip, has_sides_of, iou
 from frcnn_cli.ops.nms import grouped_nms
-from frcnn_cli.ops.select import ABSENT, take
+from frcnn_cli.ops.select import ABSENT, take, top_k
 
 
 class Proposals(NamedTuple):
@@ -44,16 +44,27 @@ class Prediction(NamedTuple):
         return self._replace(boxes=rescale(self.boxes, sizes, new_sizes))
 
 
+def _softened(boxes: Tensor, scores: Tensor, labels: Tensor, sigma: float) -> Tensor:
+    """Soft-NMS (Bodla et al., 2017) in one pass: only the largest overlap counts."""
+    rivals = (labels.unsqueeze(2) == labels.unsqueeze(1)) & (
+        scores.unsqueeze(2) < scores.unsqueeze(1)
+    )
+    return scores * torch.exp(-(iou(boxes, boxes) * rivals).amax(dim=2).square() / sigma)
+
+
 def select_detections(
-    boxes: Tensor, scores: Tensor, wanted: Tensor, rule: OutputConfig
+    boxes: Tensor, scores: Tensor, floor: Tensor | float, rule: OutputConfig
 ) -> Prediction:
     """NMS in each class, over `[N, C or 1, R, 4]` boxes and `[N, C, R]` scores."""
     voters = boxes
-    votes = torch.where(wanted & has_sides_of(boxes, rule.min_side), scores, ABSENT)
+    votes = torch.where((scores > floor) & has_sides_of(boxes, rule.min_side), scores, ABSENT)
     boxes, scores, labels = grouped_nms(
         boxes.expand(-1, scores.shape[1], -1, -1), votes, rule.nms_iou, rule.max_detections
     )
-    found = scores > ABSENT
+    if rule.soft_sigma:
+        scores, order = top_k(_softened(boxes, scores, labels, rule.soft_sigma), scores.shape[1])
+        boxes, labels = take(boxes, order), labels.gather(1, order)
+    found = scores > floor
     if rule.voting_iou and voters.shape[1] == 1:
         # Box voting (Gidaris and Komodakis, 2015), where the classes share their boxes.
         weights = take(votes, labels).clamp(min=0) * (iou(boxes, voters[:, 0]) >= rule.voting_iou)
