@@ -17,9 +17,7 @@ from frcnn_cli.models.info import ModelInfo
 Outputs = Sequence[NDArray[Any]]
 """Boxes, scores, labels and counts, as an exported graph gives them."""
 
-LARGE_FROM = 2
-"""Times a model's resolution. Smaller photos go in as they are, as they do into its graph."""
-OVERSAMPLING = 1.5
+OVERSAMPLING = 2
 """A rough shrink to this many times a model's resolution all but keeps its input the same."""
 
 
@@ -29,8 +27,7 @@ def load_input(
     """Large photos come shrunk with the model's own filter, but on bytes and never as floats."""
 
     def least_scale(size: Size) -> float:
-        is_large = rule.antialias and LARGE_FROM * rule.scale_for(size) < 1
-        return OVERSAMPLING * rule.scale_for(size) if is_large else 1.0
+        return OVERSAMPLING * rule.scale_for(size) if rule.antialias else 1.0
 
     image, size = load_picture(source, least_scale, max_megapixels)
     if least_scale(size) < 1:

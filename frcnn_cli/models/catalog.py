@@ -11,7 +11,7 @@ from frcnn_cli.models.changes import Changes
 from frcnn_cli.models.config import ModelConfig
 
 BUNDLED = "voc-compact"
-BUNDLED_MAP = 71.0
+BUNDLED_MAP = 75.7
 """As on its card, `weights/README.md`."""
 BEST_WEIGHTS = "best.safetensors"
 CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
