@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from frcnn_cli.data.augment import View
 from frcnn_cli.data.image_cache import cached
-from frcnn_cli.data.images import load_picture
+from frcnn_cli.data.images import Size, load_picture
 from frcnn_cli.geometry import Array
 from frcnn_cli.models.extractors import create_classifier
 from frcnn_cli.ops.boxes import TINY
@@ -21,6 +21,10 @@ PATCHES = 320
 HINT_STRIDE = 16
 IMITATION_WEIGHT = 8.0
 """Its gradient in the backbone is then about two thirds of the detector's."""
+
+
+def _patches_per_pixel(size: Size) -> float:
+    return math.sqrt(PATCHES / math.prod(size))
 
 
 class Teacher:
@@ -34,8 +38,8 @@ class Teacher:
     @torch.inference_mode()
     def _look(self, path: Path) -> Array:
         patch, facts = self.network.patch_embed.patch_size[0], self.network.pretrained_cfg
-        image, size = load_picture(path, lambda size: patch * math.sqrt(PATCHES / math.prod(size)))
-        cells = [max(1, round(side * math.sqrt(PATCHES / math.prod(size)))) for side in size]
+        image, size = load_picture(path, lambda size: patch * _patches_per_pixel(size))
+        cells = [max(1, round(side * _patches_per_pixel(size))) for side in size]
         pixels = np.asarray(image.resize((cells[0] * patch, cells[1] * patch))) / 255
         batch = torch.from_numpy((pixels - facts["mean"]) / facts["std"]).float().permute(2, 0, 1)
         tokens = self.network.forward_features(batch[None])[0, self.network.num_prefix_tokens :]
