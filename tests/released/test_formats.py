@@ -14,7 +14,7 @@ from frcnn_cli.training.run_folder import RunFolder
 from tests.helpers import CAT, save_json
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def released(request):
     return json.loads(Path(__file__).with_name(f"format-{request.param}.json").read_text())
 
