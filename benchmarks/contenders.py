@@ -18,8 +18,8 @@ from benchmarks import seeded
 from frcnn_cli import CheckpointHints
 from frcnn_cli.inference.engines import open_backend
 from frcnn_cli.inference.onnx_backend import open_session
-from frcnn_cli.models.catalog import locate
 from frcnn_cli.models.torchvision_import import load_checkpoint
+from frcnn_cli.models.zoo import locate
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.training.batches import Batch
 from frcnn_cli.training.learner import Learner

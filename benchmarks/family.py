@@ -14,13 +14,13 @@ import time
 from pathlib import Path
 
 from frcnn_cli.data.sources import open_source
-from frcnn_cli.distributed import Team
+from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.evaluation.results import tabulate
 from frcnn_cli.evaluation.scoring import detect_share, proposals_for, score_table
 from frcnn_cli.inference.engines import open_backend
 from frcnn_cli.machine import reuse_freed_memory, usable_cores
-from frcnn_cli.models.catalog import locate
-from frcnn_cli.models.changes import Changes
+from frcnn_cli.models.overrides import Overrides
+from frcnn_cli.models.zoo import locate
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import CachedSearch
 from frcnn_cli.training.run_folder import RunFolder
@@ -40,18 +40,21 @@ METHODS = {
     "one-stage": f"--arch one-stage {ANCHORS}",
 }
 ABLATIONS = {
-    **{f"{n} proposals": ("faster-rcnn", Changes(proposal_count=n)) for n in (100, 1000)},
+    **{f"{n} proposals": ("faster-rcnn", Overrides(proposal_count=n)) for n in (100, 1000)},
     **{
-        f"no scores, {n}": ("faster-rcnn", Changes(proposal_count=n, rpn_scores=False))
+        f"no scores, {n}": ("faster-rcnn", Overrides(proposal_count=n, rpn_scores=False))
         for n in (100, 300, 1000)
     },
     **{
-        f"no RPN regression, {n}": ("faster-rcnn", Changes(proposal_count=n, rpn_regression=False))
+        f"no RPN regression, {n}": (
+            "faster-rcnn",
+            Overrides(proposal_count=n, rpn_regression=False),
+        )
         for n in (300, 1000)
     },
-    "unshared": ("alternating/step-2.safetensors", Changes()),
-    "SVD": ("fast-rcnn", Changes(svd=())),
-    "no ridge": ("sppnet", Changes(box_regression=False)),
+    "unshared": ("alternating/step-2.safetensors", Overrides()),
+    "SVD": ("fast-rcnn", Overrides(svd=())),
+    "no ridge": ("sppnet", Overrides(box_regression=False)),
 }
 
 
@@ -77,13 +80,13 @@ def train(run, options, dataset, minutes):
     return run.read_result()
 
 
-def evaluate(weights, changes, test, kept):
+def evaluate(weights, overrides, test, kept):
     if not kept.exists():
-        backend = open_backend(locate(weights).changed(changes), "auto", None, "torch")
+        backend = open_backend(locate(weights).overridden(overrides), "auto", None, "torch")
         proposals = proposals_for(backend.info.config, None)
-        list(detect_share(backend, test.subset(range(3)), Team("auto"), proposals))
+        list(detect_share(backend, test.subset(range(3)), ProcessGroup("auto"), proposals))
         start = time.perf_counter()
-        found = list(detect_share(backend, test, Team("auto"), proposals))
+        found = list(detect_share(backend, test, ProcessGroup("auto"), proposals))
         seconds = (time.perf_counter() - start) / len(test)
         score = score_table(test, tabulate(found, test.classes), "voc07").map
         kept.write_text(json.dumps([score, seconds]))
@@ -109,11 +112,11 @@ def main():
     print(f"{usable_cores()} cores\n| Method | Minutes | Epochs | mAP | Seconds an image |")
     for name, words in METHODS.items():
         result = train(RunFolder(out / name), words, out / "voc", options.minutes)
-        figures = evaluate(last(name), Changes(), test, out / f"{name}.json")
+        figures = evaluate(last(name), Overrides(), test, out / f"{name}.json")
         print(f"| {name} | {result.minutes} | {result.epochs:.1f} | {figures} |", flush=True)
     print("\n| Model | Change | mAP | Seconds an image |")
-    for name, (model, changes) in ABLATIONS.items():
-        figures = evaluate(last(model), changes, test, out / f"{name}.json")
+    for name, (model, overrides) in ABLATIONS.items():
+        figures = evaluate(last(model), overrides, test, out / f"{name}.json")
         print(f"| {model} | {name} | {figures} |", flush=True)
 
 

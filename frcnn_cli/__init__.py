@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from frcnn_cli.detections import Detection, Detections
     from frcnn_cli.errors import FrcnnError
     from frcnn_cli.inference.detector import Detector
-    from frcnn_cli.models.catalog import CheckpointHints
+    from frcnn_cli.models.zoo import CheckpointHints
     from frcnn_cli.output.drawing import draw
     from frcnn_cli.proposals.search import selective_search
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "CheckpointHints",
     "Detection",
@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CheckpointHints": "models.catalog",
+    "CheckpointHints": "models.zoo",
     "Detection": "detections",
     "Detections": "detections",
     "Detector": "inference.detector",

@@ -19,17 +19,17 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """This process's place. Alone, it needs no torch and every exchange returns at once."""
 
     device: str
     rank: int = 0
     size: int = 1
-    group: Any = None
+    gloo: Any = None
     """A gloo group: small exchanges on it never wait for a GPU."""
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
@@ -38,13 +38,13 @@ class Team:
         if self.size > 1:
             import torch.distributed
 
-            torch.distributed.all_gather_object(values, value, self.group)
+            torch.distributed.all_gather_object(values, value, self.gloo)
         return values
 
-    def lead(self, work: Callable[[], T]) -> T:
+    def on_main(self, work: Callable[[], T]) -> T:
         """Run `work` on the leader alone. Everyone gets its result, or its error."""
         outcome: Any = None
-        if self.leads:
+        if self.is_main:
             try:
                 outcome = work()
             except (FrcnnError, OSError) as error:
@@ -55,14 +55,14 @@ class Team:
         return outcome
 
 
-def run_as_team(job: Callable[[Team], T], device: str, processes: int) -> T | None:
+def run_distributed(job: Callable[[ProcessGroup], T], device: str, processes: int) -> T | None:
     """Run `job` in each process, and give the leader's result. `torchrun`'s others get None."""
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "LOCAL_RANK" in os.environ:
-        with _joined(_kind(resolve_device(device)), "env://") as team:
-            result = job(team)
-        return result if team.leads else None
+        with _joined(_kind(resolve_device(device)), "env://") as group:
+            result = job(group)
+        return result if group.is_main else None
     if processes == 1:
-        return job(Team(device))
+        return job(ProcessGroup(device))
     if ":" in device:
         raise UsageError("With --devices, choose GPUs by CUDA_VISIBLE_DEVICES, not by cuda:N.")
     kind = _kind(resolve_device(device))
@@ -91,26 +91,28 @@ def _kind(device: str) -> str:
     return device.partition(":")[0]
 
 
-def _member(rank: int, job: Callable[[Team], Any], kind: str, size: int, folder: Path) -> None:
+def _member(
+    rank: int, job: Callable[[ProcessGroup], Any], kind: str, size: int, folder: Path
+) -> None:
     reuse_freed_memory()
     place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
     os.environ.update({name: str(value) for name, value in place.items()})
     if sys.platform == "linux":  # One machine's processes need no port open to the network.
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
-    with _joined(kind, (folder / "meeting").as_uri()) as team:
+    with _joined(kind, (folder / "meeting").as_uri()) as group:
         try:
-            outcome = job(team)
+            outcome = job(group)
         except (FrcnnError, OSError) as error:
             outcome = error
-        if team.leads or isinstance(outcome, Exception):
+        if group.is_main or isinstance(outcome, Exception):
             write_file(folder / f"{rank}.outcome", pickle.dumps(outcome), durable=False)
         if isinstance(outcome, Exception):
             os._exit(1)  # At once: the others may be waiting in an exchange.
 
 
 @contextmanager
-def _joined(kind: str, meeting: str) -> Iterator[Team]:
+def _joined(kind: str, meeting: str) -> Iterator[ProcessGroup]:
     import torch
 
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -119,5 +121,5 @@ def _joined(kind: str, meeting: str) -> Iterator[Team]:
         torch.cuda.set_device(device)
     backend = "nccl" if kind == "cuda" else "gloo"
     torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=size)
-    yield Team(device, rank, size, torch.distributed.new_group(backend="gloo"))
+    yield ProcessGroup(device, rank, size, torch.distributed.new_group(backend="gloo"))
     torch.distributed.destroy_process_group()

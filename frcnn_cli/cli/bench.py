@@ -34,9 +34,9 @@ def bench(
     Example: frcnn bench photos/ --model coco-resnet50
     """
     from frcnn_cli.data.inputs import find_files
-    from frcnn_cli.data.synthetic import save_stand_in
+    from frcnn_cli.data.media.synthetic import save_stand_in
     from frcnn_cli.inference.timing import time_model
-    from frcnn_cli.models.catalog import locate
+    from frcnn_cli.models.zoo import locate
 
     files = locate(model, options.checkpoint_hints(class_names, size, norm_eps))
     notice(f"Model: {files.name}")

@@ -11,7 +11,7 @@ def datasets() -> list[str]:
 
 
 def models() -> list[str]:
-    from frcnn_cli.models.catalog import BUNDLED, PUBLISHED
+    from frcnn_cli.models.zoo import BUNDLED, PUBLISHED
 
     return [BUNDLED, *PUBLISHED]
 

@@ -11,7 +11,7 @@ from frcnn_cli.cli import completion, options
 from frcnn_cli.console import complain, counted, notice, printable
 
 if TYPE_CHECKING:
-    from frcnn_cli.training.data_check import Findings
+    from frcnn_cli.workflows.check_dataset import Findings
 
 data = typer.Typer(
     no_args_is_help=True, help="Look into a dataset.\n\nExample: frcnn data check photos/"
@@ -36,7 +36,7 @@ def check(
     from frcnn_cli.data.sources import open_source
     from frcnn_cli.files import new_run_folder
     from frcnn_cli.output.result_folder import write_picture
-    from frcnn_cli.training.data_check import draw_sheet, examine, load_splits
+    from frcnn_cli.workflows.check_dataset import draw_sheet, examine, load_splits
 
     source = open_source(dataset)
     splits = load_splits(source)

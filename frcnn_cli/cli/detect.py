@@ -13,7 +13,7 @@ from frcnn_cli.errors import UsageError
 
 if TYPE_CHECKING:
     from frcnn_cli.detections import Detections
-    from frcnn_cli.inference.detect_job import Saved
+    from frcnn_cli.workflows.detect import Saved
 
 MOST_TABLES = 10
 """With more images than this, each gets a line and not a table."""
@@ -60,13 +60,13 @@ def detect(
 
     Example: frcnn detect photos/ --classes dog,cat
     """
-    from frcnn_cli.data.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
-    from frcnn_cli.data.video import VIDEO_SUFFIXES
+    from frcnn_cli.data.media.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
+    from frcnn_cli.data.media.video import VIDEO_SUFFIXES
     from frcnn_cli.files import new_run_folder
-    from frcnn_cli.inference.detect_job import DetectJob, count_pictures
     from frcnn_cli.inference.detector import Detector
-    from frcnn_cli.models.catalog import BUNDLED
+    from frcnn_cli.models.zoo import BUNDLED
     from frcnn_cli.output.result_folder import list_inputs
+    from frcnn_cli.workflows.detect import DetectJob, count_pictures
 
     if skip_done and not out:
         raise UsageError("--skip-done needs --out: the folder that holds the earlier results.")

@@ -83,27 +83,29 @@ def evaluate(
     """
     from frcnn_cli.devices import require_device
     from frcnn_cli.files import new_run_folder
-    from frcnn_cli.models.changes import Changes
     from frcnn_cli.models.config import WITH_RPN
-    from frcnn_cli.training.lookup import chosen_or_newest, info_of, load_test_set
-    from frcnn_cli.training.measuring import Measurement
+    from frcnn_cli.models.overrides import Overrides
+    from frcnn_cli.workflows.evaluate import Measurement
+    from frcnn_cli.workflows.lookup import chosen_or_newest, info_of, load_test_set
 
     if detections and (model or proposals):
         raise UsageError(f"Give {'--model' if model else '--proposals'} or --detections, not both.")
     require_device(device)
     listed = options.proposals_file(proposals, options.SELECTIVE_SEARCH, "rpn")
-    changes = Changes(
+    overrides = Overrides(
         options.svd_ranks(svd, svd_ranks), proposal_count, proposals not in (None, "rpn"), mode,
         rpn_scores, rpn_regression, box_regression,
     )  # fmt: skip
-    model_is_idle = metric == Metric.RECALL and changes.outside_proposals and dataset and not model
+    model_is_idle = (
+        metric == Metric.RECALL and overrides.outside_proposals and dataset and not model
+    )
     hints = options.checkpoint_hints(class_names, size, norm_eps)
     files = None if detections or model_is_idle else chosen_or_newest(model, hints)
     if files and proposals == "rpn" and (arch := info_of(files).config.arch) not in WITH_RPN:
         raise UsageError(f"{files.name} is a {arch}, which has no RPN.")
     test = load_test_set(dataset, split, files)
     part = test.first(limit)
-    measurement = Measurement(files, changes, detections, listed, engine, device, devices)
+    measurement = Measurement(files, overrides, detections, listed, engine, device, devices)
     if metric == Metric.RECALL:
         measured = measurement.of_proposals(test.dataset, part)
     else:

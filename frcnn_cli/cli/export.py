@@ -41,9 +41,9 @@ def export(
     Example: frcnn export --onnx --out detector.onnx
     """
     from frcnn_cli.devices import require_device
-    from frcnn_cli.models.changes import Changes
-    from frcnn_cli.training.lookup import chosen_or_newest
-    from frcnn_cli.training.shipping import ship
+    from frcnn_cli.models.overrides import Overrides
+    from frcnn_cli.workflows.export import ship
+    from frcnn_cli.workflows.lookup import chosen_or_newest
 
     if not onnx:
         raise UsageError("Name the format: frcnn export --onnx")
@@ -53,7 +53,7 @@ def export(
         raise UsageError(f"--out must end in .onnx, which {out} does not.")
     require_device(device)
     files = chosen_or_newest(model, options.checkpoint_hints(class_names, size, norm_eps))
-    files = files.changed(Changes(options.svd_ranks(svd, svd_ranks), proposal_count))
+    files = files.overridden(Overrides(options.svd_ranks(svd, svd_ranks), proposal_count))
     path, agreement, cost = ship(files, out, half, int8, dataset, limit, device)
     notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
     if cost:

@@ -12,7 +12,7 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.models.config import SearchMode
 
 if TYPE_CHECKING:
-    from frcnn_cli.models.catalog import CheckpointHints
+    from frcnn_cli.models.zoo import CheckpointHints
 
 SIDES = range(32, 8193)
 MOST_LISTED = 30
@@ -129,7 +129,7 @@ def checkpoint_hints(
     class_names: str | None, size: str | None, norm_eps: float | None
 ) -> "CheckpointHints":
     from frcnn_cli.data.text import read_lines
-    from frcnn_cli.models.catalog import CheckpointHints
+    from frcnn_cli.models.zoo import CheckpointHints
 
     names = None
     if class_names is not None and os.path.isfile(class_names):

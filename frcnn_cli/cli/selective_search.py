@@ -29,10 +29,10 @@ def selective_search(
 
     Example: frcnn selective-search photo.jpg --hierarchy
     """
-    from frcnn_cli.data.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
+    from frcnn_cli.data.media.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
     from frcnn_cli.files import new_run_folder
     from frcnn_cli.output.result_folder import list_inputs
-    from frcnn_cli.proposals.search_job import SearchJob
+    from frcnn_cli.workflows.selective_search import SearchJob
 
     lift_pillow_limit()
     images, complaints = list_inputs(sources, SUFFIXES, out)

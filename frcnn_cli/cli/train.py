@@ -115,17 +115,17 @@ def train(
     Example: frcnn train --dataset voc2007 --minutes 30
     """
     began = time.time()
-    from frcnn_cli.distributed import run_as_team
-    from frcnn_cli.models.catalog import CHECKPOINT_SUFFIXES
-    from frcnn_cli.models.changes import Changes
-    from frcnn_cli.training.request import Request
-    from frcnn_cli.training.runs import resume_run, start_run
+    from frcnn_cli.distributed import run_distributed
+    from frcnn_cli.models.overrides import Overrides
+    from frcnn_cli.models.zoo import CHECKPOINT_SUFFIXES
+    from frcnn_cli.training.setup.options import TrainingOptions
+    from frcnn_cli.workflows.train import resume_run, start_run
 
     foreign = init and init.lower().endswith(CHECKPOINT_SUFFIXES)
     hints = options.checkpoint_hints(class_names, size if foreign else None, norm_eps)
     file = options.proposals_file(proposals, options.SELECTIVE_SEARCH)
     sides = options.parse_numbers("--scales", scales, options.SIDES[0], options.SIDES[-1])
-    request = Request(
+    request = TrainingOptions(
         arch, preset, backbone, pretrained, init, hints if init else None, options.parse_size(size),
         epochs, minutes, batch, lr, seed, schedule, shared,
         anchor_sizes=options.parse_numbers("--anchor-sizes", anchor_sizes, 1, options.SIDES[-1]),
@@ -133,18 +133,18 @@ def train(
         balance=balance,
         scales=tuple(map(int, sides)),
         proposals_file=str(file) if file else None,
-        changes=Changes(proposal_count=proposal_count, mode=mode, box_regression=box_regression),
+        overrides=Overrides(None, proposal_count, mode=mode, box_regression=box_regression),
     )  # fmt: skip
     if epochs and minutes:
         raise UsageError("Give --epochs or --minutes, not both.")
     if init and request.sets_layers:
         raise UsageError("--init brings its own layers; give it no --backbone or anchors.")
     if resume:
-        if dataset or out or request != Request():
+        if dataset or out or request != TrainingOptions():
             raise UsageError("--resume keeps the run's own settings, apart from its devices.")
-        run = run_as_team(partial(resume_run, resume, began), device, devices)
+        run = run_distributed(partial(resume_run, resume, began), device, devices)
     elif dataset:
-        run = run_as_team(partial(start_run, dataset, request, out, began), device, devices)
+        run = run_distributed(partial(start_run, dataset, request, out, began), device, devices)
     else:
         raise UsageError("Give --dataset, or --resume with a run folder.")
     if run:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from frcnn_cli.data.images import Size, load_picture
+from frcnn_cli.data.media.images import Size, load_picture
 
 LEAST_VISIBLE = 0.3
 """An object cropped to less of its area than this is neither learnt nor called background."""

@@ -5,7 +5,7 @@ from PIL import Image
 
 from frcnn_cli.console import track
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.images import load_picture
+from frcnn_cli.data.media.images import load_picture
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.parallel import ordered_map

@@ -1,6 +1,5 @@
 """Arrays that are slow to compute from an image, kept for whichever run or process asks next."""
 
-import hashlib
 import io
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from frcnn_cli.data.content.digest import content_digest
 from frcnn_cli.files import cache_folder, write_file
 from frcnn_cli.geometry import Array
 
 
 def cached(folder: str, image: Path, compute: Callable[[Path], Array]) -> Array:
     """Kept by the image's content, so its name may change."""
-    with image.open("rb") as file:
-        name = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    kept = cache_folder() / folder / f"{name}.npy"
+    kept = cache_folder() / folder / f"{content_digest(image)}.npy"
     with suppress(OSError, ValueError, EOFError):  # Absent, or cut short by a crash.
         return np.load(kept)
     array = compute(image)

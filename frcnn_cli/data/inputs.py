@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from frcnn_cli.data.images import SUFFIXES
+from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.data.tree import walk_files
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import RUNS

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from frcnn_cli.data.class_names import class_key
 from frcnn_cli.data.dataset import OBJECT, Dataset
-from frcnn_cli.data.images import Size, plain_jpeg_size, read_header
+from frcnn_cli.data.media.images import Size, plain_jpeg_size, read_header
 from frcnn_cli.errors import FrcnnError
 
 EDGE_TOLERANCE = 1.0

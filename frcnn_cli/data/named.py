@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from frcnn_cli.data import coco, voc
 from frcnn_cli.data.download import Remote, fetch, unpack
+from frcnn_cli.data.formats import coco, voc
 from frcnn_cli.data.labels import RawLabels
 from frcnn_cli.data.tree import Splits, Tree
 from frcnn_cli.files import cache_folder

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from frcnn_cli.console import notice
-from frcnn_cli.data import coco, table, voc, yolo
 from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.data.formats import coco, csv, voc, yolo
 from frcnn_cli.data.labels import build_dataset, describe_repairs
 from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_in, split_named
@@ -19,7 +19,7 @@ READERS = {
     "voc": voc.find_splits,
     "coco": coco.find_splits,
     "yolo": yolo.find_splits,
-    "csv": table.find_splits,
+    "csv": csv.find_splits,
 }
 """Where a folder holds several formats, the first one here is taken."""
 
@@ -112,7 +112,7 @@ def _recognise(path: Path) -> tuple[str, Splits]:
     if suffix == ".json":
         return "coco", {WHOLE: partial(coco.read_file, path, tree, split_in(path.stem))}
     is_table = suffix in (".csv", ".tsv")
-    splits = table.splits_of([path], tree) if is_table else yolo.splits_of(path, tree)
+    splits = csv.splits_of([path], tree) if is_table else yolo.splits_of(path, tree)
     if not splits:
         raise FrcnnError(f"{path} leads to no labelled image.")
     # A file named outright is the whole dataset, whatever its name.

@@ -12,8 +12,8 @@ from operator import attrgetter
 from pathlib import Path
 
 from frcnn_cli.data.class_names import class_key
-from frcnn_cli.data.images import SUFFIXES
 from frcnn_cli.data.labels import RawLabels
+from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import RUNS
 

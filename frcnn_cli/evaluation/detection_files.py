@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from frcnn_cli.console import counted, notice
 from frcnn_cli.data.class_names import VOC_CLASSES, match_classes
-from frcnn_cli.data.coco import Id, id_text
 from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.data.formats.coco import Id, id_text
 from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.data.tree import walk_files
 from frcnn_cli.errors import FrcnnError

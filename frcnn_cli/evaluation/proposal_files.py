@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from frcnn_cli.console import counted
-from frcnn_cli.data.coco import Id, id_text
 from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.data.formats.coco import Id, id_text
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.saved_records import Box, checked, find_images, json_records
 from frcnn_cli.files import replacing

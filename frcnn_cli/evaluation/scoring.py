@@ -11,7 +11,7 @@ from frcnn_cli.console import counted, notice, track
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.detections import Detections
-from frcnn_cli.distributed import Team
+from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.evaluation.coco_ap import coco_score
 from frcnn_cli.evaluation.results import Score, tabulate
@@ -20,8 +20,8 @@ from frcnn_cli.geometry import Array
 from frcnn_cli.inference.backend import Backend
 from frcnn_cli.inference.engines import open_backend, open_proposer
 from frcnn_cli.machine import usable_cores
-from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.zoo import ModelFiles
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import CachedSearch, ProposalSource
 
@@ -40,10 +40,10 @@ def proposals_for(config: ModelConfig, listed: dict[Path, Array] | None) -> Prop
 
 
 def detect_share(
-    backend: Backend, dataset: Dataset, team: Team, proposals: ProposalSource | None = None
+    backend: Backend, dataset: Dataset, group: ProcessGroup, proposals: ProposalSource | None = None
 ) -> Iterator[Detections]:
     """Detect in this process's images: every nth, from its rank on."""
-    paths = [dataset.path(image) for image in range(team.rank, len(dataset), team.size)]
+    paths = [dataset.path(image) for image in range(group.rank, len(dataset), group.size)]
     boxes = ordered_map(proposals, paths, usable_cores()) if proposals else [None] * len(paths)
     return ordered_map(
         lambda each: backend.detect(each[0], proposals=each[1]),
@@ -52,37 +52,41 @@ def detect_share(
     )
 
 
-def join_shares(share: list[Detections], team: Team) -> list[Detections]:
+def join_shares(share: list[Detections], group: ProcessGroup) -> list[Detections]:
     """All processes' detections in the dataset's order, up to the first image left undone."""
-    in_order = chain.from_iterable(zip_longest(*team.gather(share)))
+    in_order = chain.from_iterable(zip_longest(*group.gather(share)))
     return list(takewhile(lambda found: found is not None, in_order))
 
 
 def run_model(
-    files: ModelFiles, engine: str, dataset: Dataset, listed: dict[Path, Array] | None, team: Team
+    files: ModelFiles,
+    engine: str,
+    dataset: Dataset,
+    listed: dict[Path, Array] | None,
+    group: ProcessGroup,
 ) -> NDArray[np.void]:
     """The table of a model's detections, made from the `listed` proposals if there are any."""
-    # A team does without an export, which each of its members would make.
-    backend = open_backend(files, team.device, len(dataset) if team.size == 1 else None, engine)
+    # A group does without an export, which each of its members would make.
+    backend = open_backend(files, group.device, len(dataset) if group.size == 1 else None, engine)
     _explain_limits(backend, dataset)
     if (rule := backend.info.config.proposals) and not listed:
         notice(f"Proposals: the best {rule.count:,} of selective search ({rule.mode})")
     elif listed and not rule:
         raise UsageError(f"The graph {files.name} takes no proposals.")
     proposals = proposals_for(backend.info.config, listed)
-    return tabulate(_detect_all(backend, dataset, team, proposals), dataset.classes)
+    return tabulate(_detect_all(backend, dataset, group, proposals), dataset.classes)
 
 
-def run_proposer(files: ModelFiles, dataset: Dataset, team: Team) -> list[Array]:
+def run_proposer(files: ModelFiles, dataset: Dataset, group: ProcessGroup) -> list[Array]:
     """The regions that a model finds for itself in each image."""
-    return [each.boxes for each in _detect_all(open_proposer(files, team.device), dataset, team)]
+    return [each.boxes for each in _detect_all(open_proposer(files, group.device), dataset, group)]
 
 
 def _detect_all(
-    backend: Backend, dataset: Dataset, team: Team, proposals: ProposalSource | None = None
+    backend: Backend, dataset: Dataset, group: ProcessGroup, proposals: ProposalSource | None = None
 ) -> list[Detections]:
-    share = detect_share(backend, dataset, team, proposals)
-    return join_shares(list(track(share, -(-len(dataset) // team.size), "Evaluating")), team)
+    share = detect_share(backend, dataset, group, proposals)
+    return join_shares(list(track(share, -(-len(dataset) // group.size), "Evaluating")), group)
 
 
 def _explain_limits(backend: Backend, dataset: Dataset) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, Picture, Size, load_picture
+from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, Picture, Size, load_picture
 from frcnn_cli.detections import Detections
 from frcnn_cli.geometry import Array
 from frcnn_cli.models.config import InputConfig

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from frcnn_cli.data.class_names import match_classes
-from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, load_picture
+from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, load_picture
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import UsageError
 from frcnn_cli.geometry import Array
 from frcnn_cli.inference.engines import open_backend
 from frcnn_cli.inference.tiling import detect_tiled
-from frcnn_cli.models.catalog import CheckpointHints, locate
-from frcnn_cli.models.changes import Changes
+from frcnn_cli.models.overrides import Overrides
+from frcnn_cli.models.zoo import CheckpointHints, locate
 from frcnn_cli.parallel import ordered_map
 
 TILES_PER_IMAGE = 100
@@ -59,7 +59,7 @@ class Detector:
         if not 0 <= score <= 1:
             raise UsageError(f"The score must be from 0 to 1, not {score}.")
         ranks = None if svd is False else () if svd is True else tuple(svd)
-        files = locate(model, hints).changed(Changes(ranks, proposal_count))
+        files = locate(model, hints).overridden(Overrides(ranks, proposal_count))
         self.name, self.score, self.max_megapixels = files.name, score, max_megapixels
         runs = TILES_PER_IMAGE * (expected_images or 1) if tile else expected_images
         self.tile, self.backend = tile, open_backend(files, device, runs, engine)

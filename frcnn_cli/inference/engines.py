@@ -11,8 +11,8 @@ from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.inference.backend import Backend
 from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
 from frcnn_cli.inference.onnx_backend import OnnxBackend
-from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.zoo import ModelFiles
 
 if TYPE_CHECKING:
     from frcnn_cli.models.network import Network

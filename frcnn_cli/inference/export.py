@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from frcnn_cli import __version__
-from frcnn_cli.data.synthetic import clouds
+from frcnn_cli.data.media.synthetic import clouds
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
 from frcnn_cli.geometry import Array

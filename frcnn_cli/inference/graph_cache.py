@@ -6,8 +6,8 @@ from pathlib import Path
 
 from frcnn_cli import __version__
 from frcnn_cli.files import cache_folder, replacing
-from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.models.config import WITH_RPN, ModelConfig
+from frcnn_cli.models.zoo import ModelFiles
 
 MOST_GRAPHS = 20
 
@@ -28,7 +28,7 @@ class CachedGraph:
         settings = (
             __version__,
             files.hints,
-            files.changes,
+            files.overrides,
             files.is_checkpoint and files.file.name,
         )
         digest.update(ascii(settings).encode())

@@ -9,10 +9,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from frcnn_cli.data.images import load_picture
+from frcnn_cli.data.media.images import load_picture
 from frcnn_cli.inference.backend import Backend
 from frcnn_cli.inference.engines import open_backend
-from frcnn_cli.models.catalog import ModelFiles
+from frcnn_cli.models.zoo import ModelFiles
 from frcnn_cli.output.drawing import annotate
 
 WARM_UP_RUNS = 4

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 import torchvision
 from torch import Tensor, nn
 
-from frcnn_cli.models.catalog import download_checkpoint
+from frcnn_cli.models.zoo import download_checkpoint
 
 ALEXNET_WEIGHTS = "alexnet-owt-7be5be79.pth"
 

@@ -1,6 +1,6 @@
 """What a model file says about itself. Imports no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from frcnn_cli.models.config import ModelConfig
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 METADATA_KEY = "frcnn"
 
 
@@ -35,6 +35,8 @@ class ModelInfo:
     config: ModelConfig
     classes: tuple[str, ...]
     training: Provenance | None = None
+    label_ids: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
+    """Each class's id in the training set's own label files, under `coco` or `yolo`."""
     format_version: int = FORMAT_VERSION
 
     def to_metadata(self) -> dict[str, str]:

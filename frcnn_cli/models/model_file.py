@@ -9,13 +9,13 @@ import torch
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
-from frcnn_cli.models.catalog import ModelFiles
 from frcnn_cli.models.family import build
 from frcnn_cli.models.info import ModelInfo, read_weights_info
 from frcnn_cli.models.network import Network
 from frcnn_cli.models.svd import truncate
 from frcnn_cli.models.torchvision_import import load_checkpoint
 from frcnn_cli.models.transfer import reconfigure
+from frcnn_cli.models.zoo import ModelFiles
 
 
 def save_model(model: Network, info: ModelInfo, path: Path, half: bool = False) -> None:
@@ -34,10 +34,10 @@ def load_any(files: ModelFiles) -> tuple[Network, ModelInfo]:
         model, info = load_checkpoint(files.file, files.hints)
     else:
         model, info = load_model(files.file)
-    if (config := files.changes.apply(info.config)) != info.config:
+    if (config := files.overrides.apply(info.config)) != info.config:
         model, info = reconfigure(model, config, len(info.classes)), replace(info, config=config)
-    if files.changes.svd is not None:
-        truncate(model, files.changes.svd)
+    if files.overrides.svd is not None:
+        truncate(model, files.overrides.svd)
     return model.eval(), info
 
 

@@ -17,10 +17,10 @@ from frcnn_cli.data.class_names import COCO_SLOTS, class_key
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.models import presets
 from frcnn_cli.models.backbone import Backbone
-from frcnn_cli.models.catalog import PUBLISHED, CheckpointHints
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.zoo import PUBLISHED, CheckpointHints
 
 State = dict[str, Tensor]
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from frcnn_cli.console import printable
-from frcnn_cli.data.images import ImageSource, load_picture
+from frcnn_cli.data.media.images import ImageSource, load_picture
 from frcnn_cli.detections import Detections
 from frcnn_cli.geometry import box_sides
 from frcnn_cli.output.fonts import lettering

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from frcnn_cli.data.images import MAX_MEGAPIXELS, ImageSource, Picture, Size, load_picture
+from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, Picture, Size, load_picture
 from frcnn_cli.errors import UsageError
 from frcnn_cli.geometry import Array, box_sides
 from frcnn_cli.machine import usable_cores

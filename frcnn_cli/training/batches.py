@@ -10,7 +10,7 @@ from torch import Tensor
 
 from frcnn_cli.data.augment import MOSAIC_SCALE, quarters, random_view
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.images import Size
+from frcnn_cli.data.media.images import Size
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array, box_sides
 from frcnn_cli.machine import usable_cores
@@ -18,8 +18,8 @@ from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import ProposalSource
+from frcnn_cli.training.collate import Piece, Scene, hints_of, paint, proposals_of, targets_of
 from frcnn_cli.training.recipe import Recipe
-from frcnn_cli.training.scenes import Piece, Scene, hints_of, paint, proposals_of, targets_of
 from frcnn_cli.training.teacher import HINT_STRIDE, Teacher
 
 

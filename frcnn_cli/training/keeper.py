@@ -1,7 +1,7 @@
 """Validating a run's weights, and keeping them and its record on disk."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
@@ -9,20 +9,19 @@ import torch
 
 from frcnn_cli.console import notice
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.sources import dataset_name
-from frcnn_cli.distributed import Team
+from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.evaluation.results import tabulate
 from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_table
 from frcnn_cli.inference.torch_backend import TorchBackend
-from frcnn_cli.models.info import ModelInfo, Provenance
+from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.model_file import save_model
 from frcnn_cli.models.network import Network
 from frcnn_cli.training.checkpoint import Checkpoint, State
 from frcnn_cli.training.history import History
 from frcnn_cli.training.learner import Learner
 from frcnn_cli.training.pace import Pace
-from frcnn_cli.training.plan import TrainingData
 from frcnn_cli.training.run_folder import RunConfig, RunFolder, RunResult, write_json
+from frcnn_cli.training.setup.plan import TrainingData
 
 
 @dataclass
@@ -46,13 +45,13 @@ class Keeper:
         rounded = {name: float(f"{value:.6g}") for name, value in figures.items()}
         self.state.log.append({"step": self.state.step, **rounded})
 
-    def validate(self, model: Network, device: torch.device, team: Team) -> float | None:
+    def validate(self, model: Network, device: torch.device, group: ProcessGroup) -> float | None:
         """The mAP, or None where the validation images hold no object."""
         state, began = self.state, self.pace.seconds()
         backend = TorchBackend(model, ModelInfo(model.config, self.config.classes), device)
-        share = detect_share(backend, self.validation, team, self.data.proposals)
+        share = detect_share(backend, self.validation, group, self.data.proposals)
         in_time = takewhile(lambda _: self.pace.may_go_on_validating(), share)
-        found = join_shares(list(in_time), team)
+        found = join_shares(list(in_time), group)
         state.validated_step, state.validation_seconds = state.step, self.pace.seconds() - began
         done = self.validation.subset(range(len(found)))
         score = score_table(done, tabulate(found, done.classes), self.data.metric).map
@@ -62,17 +61,9 @@ class Keeper:
         return score
 
     def save(self, model: Network, path: Path, score: float | None = None) -> None:
-        provenance = Provenance(
-            dataset=dataset_name(self.config.dataset),
-            split=self.config.train_split,
-            images=len(self.data.train),
-            epochs=self._epochs(),
-            recipe=asdict(self.config.recipe),
-            validation_metric=self.data.metric,
-            validation_map=score,
-            init=self.config.init_name,
-        )
-        save_model(model, ModelInfo(model.config, self.config.classes, provenance), path)
+        images, metric = len(self.data.train), self.data.metric
+        info = self.config.model_info(model.config, images, self._epochs(), metric, score)
+        save_model(model, info, path)
 
     def keep(self, model: Network, score: float | None) -> None:
         """Save `model` as the newest, and as the best if it is."""

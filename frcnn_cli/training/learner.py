@@ -14,9 +14,9 @@ from frcnn_cli.ops.depthwise import speed_up_depthwise
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.ops.nms import nms_kernel
 from frcnn_cli.training.batches import Batch
+from frcnn_cli.training.ddp import replicate
 from frcnn_cli.training.objective import Objective
 from frcnn_cli.training.recipe import Recipe
-from frcnn_cli.training.replicas import replicate
 
 MOST_WARMUP_SHARE = 0.1
 

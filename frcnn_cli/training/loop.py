@@ -10,25 +10,25 @@ import torch
 from torch import Tensor
 
 from frcnn_cli.console import notice
-from frcnn_cli.distributed import Team
+from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.machine import process_cores, usable_cores
-from frcnn_cli.models.catalog import locate
 from frcnn_cli.models.family import build
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.model_file import load_any
 from frcnn_cli.models.network import Network
 from frcnn_cli.models.transfer import reconfigure, transfer
+from frcnn_cli.models.zoo import locate
 from frcnn_cli.training.batches import Batch, Batches
 from frcnn_cli.training.checkpoint import Checkpoint, State
 from frcnn_cli.training.display import Display
 from frcnn_cli.training.keeper import Keeper
 from frcnn_cli.training.learner import Learner
 from frcnn_cli.training.pace import FINE_TUNING_ENDS, Pace
-from frcnn_cli.training.plan import TrainingData
-from frcnn_cli.training.region_features import RegionFeatures
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
+from frcnn_cli.training.setup.plan import TrainingData
 from frcnn_cli.training.stages import Stage, plan_stages, prepare
+from frcnn_cli.training.svm.region_features import RegionFeatures
 
 CHECKPOINT_SECONDS = 180
 REPORT_SECONDS = 2
@@ -52,23 +52,23 @@ class Trainer:
         config: RunConfig,
         data: TrainingData,
         device: torch.device,
-        team: Team,
+        group: ProcessGroup,
         started: float,
     ) -> None:
-        self.run, self.config, self.data, self.team = run, config, data, team
+        self.run, self.config, self.data, self.group = run, config, data, group
         self.recipe = recipe = config.recipe
         self.batches = Batches(
-            data.train, config.model, recipe, team.rank, team.size, data.proposals
+            data.train, config.model, recipe, group.rank, group.size, data.proposals
         )
         most = VALIDATION_IMAGES_PER_MINUTE * (recipe.minutes or math.inf)
         validation = data.validation.sample(math.ceil(min(most, MOST_VALIDATION_IMAGES)), 0)
         self.device, self.stages = device, plan_stages(config.model, recipe)
         self.fits_svms = config.model.head.scoring == "svm"
 
-        saved = team.lead(lambda: Checkpoint.load(run.checkpoint_file))
+        saved = group.on_main(lambda: Checkpoint.load(run.checkpoint_file))
         self.state = saved.state if saved else State()
         # The others receive the leader's weights when the learner joins them.
-        self._begin_stage(self._first_model(team.leads and not saved))
+        self._begin_stage(self._first_model(group.is_main and not saved))
         if saved:
             self.learner.load_state_dict(saved.learner)
         self.pace = Pace(
@@ -97,12 +97,12 @@ class Trainer:
             notice(self.stage.title)
         model = prepare(model, self.stage, self.recipe)
         width = self.batches.teacher.width if self.batches.teacher else 0
-        self.learner = Learner(model, self.recipe, self.device, self.team.size > 1, width)
+        self.learner = Learner(model, self.recipe, self.device, self.group.size > 1, width)
 
     def _next_stage(self) -> None:
         state, trained = self.state, self.learner.average
         state.progress, state.stage, state.stage_began = self.stage.end, state.stage + 1, state.step
-        self.team.lead(lambda: self.keeper.save(trained, self.run.step_file(state.stage)))
+        self.group.on_main(lambda: self.keeper.save(trained, self.run.step_file(state.stage)))
         self._begin_stage(reconfigure(trained, self.stage.model, len(self.config.classes)))
 
     def train(self) -> None:
@@ -114,7 +114,7 @@ class Trainer:
                 done = state.step - state.stage_began, self.stage.share_done(state.progress)
                 recent.append(self.learner.step(batch, *done))
                 state.step += 1
-                agenda = self.team.lead(self._agenda)
+                agenda = self.group.on_main(self._agenda)
                 state.progress = agenda.progress
                 if agenda.report:
                     self._report(recent, display)
@@ -128,21 +128,21 @@ class Trainer:
                 self._stepped_at = self.pace.seconds()
         if self.fits_svms:
             # The leader does the rest alone, and may take longer than the others could wait.
-            if not self.team.leads:
+            if not self.group.is_main:
                 return
-            self.team = Team(self.team.device)
+            self.group = ProcessGroup(self.group.device)
             self._fit_svms()
-        self.team.lead(self.keeper.finish)
+        self.group.on_main(self.keeper.finish)
 
     def _fit_svms(self) -> None:
-        from frcnn_cli.training.svm_stages import SvmStages
+        from frcnn_cli.training.svm.stages import SvmStages
 
         assert self.data.proposals
         tuned = self.learner.average
         features = RegionFeatures(tuned, self.data.train, self.data.proposals)
         model = reconfigure(tuned, self.config.model, len(self.config.classes))
         SvmStages(model, features, self.recipe, self.pace.is_before).fit()
-        self.keeper.keep(model, self.keeper.validate(model, self.device, self.team))
+        self.keeper.keep(model, self.keeper.validate(model, self.device, self.group))
 
     def _loader(self) -> Iterator[Batch]:
         if self.state.progress >= 1:
@@ -172,7 +172,7 @@ class Trainer:
         own = {
             name: torch.stack([step[name] for step in recent]).mean().item() for name in recent[0]
         }
-        shares = self.team.gather(own)
+        shares = self.group.gather(own)
         losses = {name: fmean(share[name] for share in shares) for name in own}
         self._require(all(map(math.isfinite, losses.values())))
         now = self.pace.seconds()
@@ -194,9 +194,13 @@ class Trainer:
             )
 
     def _save(self, validate: bool) -> None:
-        self._require(all(self.team.gather(self.learner.is_finite())))
+        self._require(all(self.group.gather(self.learner.is_finite())))
         score = (
-            self.keeper.validate(self.learner.average, self.device, self.team) if validate else None
+            self.keeper.validate(self.learner.average, self.device, self.group)
+            if validate
+            else None
         )
-        self.state.progress = self.team.lead(lambda: self.keeper.checkpoint(self.learner, score))
+        self.state.progress = self.group.on_main(
+            lambda: self.keeper.checkpoint(self.learner, score)
+        )
         self._saved_at = self._reported_at = self.pace.seconds()

@@ -1,18 +1,19 @@
 """What a training run keeps on disk. Imports no torch."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import msgspec
 
+from frcnn_cli.data.sources import dataset_name
 from frcnn_cli.errors import UsageError
 from frcnn_cli.files import RUNS, write_file
-from frcnn_cli.models.catalog import BEST_WEIGHTS, CheckpointHints
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.info import decode_versioned
+from frcnn_cli.models.info import ModelInfo, Provenance, decode_versioned
+from frcnn_cli.models.zoo import BEST_WEIGHTS, CheckpointHints
 from frcnn_cli.training.recipe import Recipe
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,22 @@ class RunConfig:
     @property
     def init_name(self) -> str | None:
         return Path(self.init).name if self.init else None
+
+    def model_info(
+        self, model: ModelConfig, images: int, epochs: float, metric: str, score: float | None
+    ) -> ModelInfo:
+        """What a model file saved by this run says about itself."""
+        provenance = Provenance(
+            dataset=dataset_name(self.dataset),
+            split=self.train_split,
+            images=images,
+            epochs=epochs,
+            recipe=asdict(self.recipe),
+            validation_metric=metric,
+            validation_map=score,
+            init=self.init_name,
+        )
+        return ModelInfo(model, self.classes, provenance)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from frcnn_cli.data.augment import View
 from frcnn_cli.data.image_cache import cached
-from frcnn_cli.data.images import Size, load_picture
+from frcnn_cli.data.media.images import Size, load_picture
 from frcnn_cli.geometry import Array
 from frcnn_cli.models.extractors import create_classifier
 from frcnn_cli.ops.boxes import TINY

@@ -14,7 +14,7 @@ from frcnn_cli.inference.export import export_onnx
 from frcnn_cli.models.family import build
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.training.learner import Learner
-from frcnn_cli.training.region_features import RegionFeatures
+from frcnn_cli.training.svm.region_features import RegionFeatures
 from tests.helpers import CAT, TINY_TRAINING, tiny
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from frcnn_cli.data.images import load_picture, plain_jpeg_size, read_header
+from frcnn_cli.data.media.images import load_picture, plain_jpeg_size, read_header
 from frcnn_cli.errors import FrcnnError
 from tests.helpers import CAT, pixels_of, save_image
 

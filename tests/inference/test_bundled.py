@@ -6,7 +6,7 @@ from frcnn_cli import Detector
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.inference import onnx_backend
 from frcnn_cli.inference.agreement import compare
-from frcnn_cli.models.catalog import WEIGHTS, locate
+from frcnn_cli.models.zoo import WEIGHTS, locate
 from tests.helpers import ASTRONAUT, CAT, pixels_of
 
 

@@ -6,7 +6,7 @@ from torch import nn
 from frcnn_cli import Detector
 from frcnn_cli.inference.agreement import compare
 from frcnn_cli.inference.cpu_layers import SlicedLinear, WinogradConv
-from frcnn_cli.models.catalog import locate
+from frcnn_cli.models.zoo import locate
 from frcnn_cli.ops import winograd
 from tests.helpers import ASTRONAUT, CAT, pixels_of
 

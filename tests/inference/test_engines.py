@@ -6,7 +6,7 @@ import pytest
 from frcnn_cli import Detector
 from frcnn_cli.inference import engines
 from frcnn_cli.inference.graph_cache import CachedGraph
-from frcnn_cli.models.catalog import locate
+from frcnn_cli.models.zoo import locate
 from tests.helpers import CAT
 
 

@@ -8,12 +8,12 @@ import torchvision
 
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models import classic_nets
-from frcnn_cli.models.changes import Changes
 from frcnn_cli.models.config import WITH_RPN, InputConfig
 from frcnn_cli.models.family import build
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.losses import multi_task_loss
 from frcnn_cli.models.model_file import load_model, save_model
+from frcnn_cli.models.overrides import Overrides
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import PRESETS
 from frcnn_cli.models.rcnn import warp
@@ -127,7 +127,7 @@ def test_hard_example_mining_counts_the_highest_losses():
 
 @torch.no_grad()
 def test_an_rpn_without_scores_or_regression_ignores_those_layers():
-    config = Changes(None, 20, rpn_scores=False, rpn_regression=False).apply(tiny("compact"))
+    config = Overrides(None, 20, rpn_scores=False, rpn_regression=False).apply(tiny("compact"))
     first, second = (
         build(config, 2).eval().propose(torch.randn(2, 3, 64, 96), SIZES) for _ in "ab"
     )
@@ -169,7 +169,7 @@ def test_alexnet_downloads_and_computes_torchvision_s_features(server, monkeypat
     torch.save(theirs.state_dict(), content := io.BytesIO())
     name = f"alexnet-{hashlib.sha256(content.getvalue()).hexdigest()[:8]}.pth"
     server.files[name] = content.getvalue()
-    monkeypatch.setattr("frcnn_cli.models.catalog.TORCHVISION_HOST", server.url)
+    monkeypatch.setattr("frcnn_cli.models.zoo.TORCHVISION_HOST", server.url)
     monkeypatch.setattr(classic_nets, "ALEXNET_WEIGHTS", name)
     ours = build(PAPER_PRESETS["rcnn-alexnet"], 2, pretrained=True).eval()
     assert len(server.requests) == 1

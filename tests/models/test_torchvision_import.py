@@ -18,7 +18,7 @@ from benchmarks.seeded import BUILDERS, as_outputs, seeded_detector
 from frcnn_cli import CheckpointHints, Detector, FrcnnError
 from frcnn_cli.data.class_names import COCO_SLOTS
 from frcnn_cli.inference.agreement import Agreement, compare
-from frcnn_cli.models import catalog
+from frcnn_cli.models import zoo
 from frcnn_cli.models.config import SamplingConfig
 from frcnn_cli.models.model_file import load_model
 from frcnn_cli.models.presets import TORCHVISION_RESNET
@@ -137,8 +137,8 @@ def test_old_keys_inside_a_training_checkpoint_with_own_classes(frcnn, tmp_path)
 def test_a_name_downloads_once_and_is_checked(server, monkeypatch, frcnn):
     content = saved(SMALL)[0].read_bytes()
     name = f"model-{hashlib.sha256(content).hexdigest()[:8]}.pth"
-    monkeypatch.setattr(catalog, "TORCHVISION_HOST", server.url)
-    monkeypatch.setitem(catalog.PUBLISHED, SMALL, catalog.PUBLISHED[SMALL]._replace(file_name=name))
+    monkeypatch.setattr(zoo, "TORCHVISION_HOST", server.url)
+    monkeypatch.setitem(zoo.PUBLISHED, SMALL, catalog.PUBLISHED[SMALL]._replace(file_name=name))
     server.files[name] = b"something else"
     assert "checksum" in frcnn("detect", CAT, "--model", SMALL).err
     server.files[name] = content

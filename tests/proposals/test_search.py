@@ -6,8 +6,8 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from frcnn_cli import selective_search
+from frcnn_cli.data.media.synthetic import clouds
 from frcnn_cli.data.sources import open_source
-from frcnn_cli.data.synthetic import clouds
 from frcnn_cli.evaluation.recall import recall_score
 from frcnn_cli.geometry import box_iou
 from frcnn_cli.proposals import search

@@ -7,16 +7,16 @@ from frcnn_cli.data.dataset import OBJECT, Dataset
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.presets import COMPACT, PRESETS
-from frcnn_cli.training.fitting import (
+from frcnn_cli.training.keeper import Keeper
+from frcnn_cli.training.setup.auto_anchor import (
     best_anchor_iou,
     fit_anchors,
     fit_input,
     fit_to_crowds,
     input_sides,
 )
-from frcnn_cli.training.keeper import Keeper
-from frcnn_cli.training.plan import plan_run
-from frcnn_cli.training.request import Request
+from frcnn_cli.training.setup.options import TrainingOptions
+from frcnn_cli.training.setup.plan import plan_run
 from tests.helpers import TINY_TRAINING
 
 
@@ -41,7 +41,7 @@ def test_small_thin_and_many_objects_are_made_room_for():
 def test_a_run_of_no_set_length_stops_when_it_stops_gaining(frcnn, shapes, monkeypatch):
     scores = iter([0.9] + [0.5] * 50)
     monkeypatch.setattr(Keeper, "validate", lambda *_: next(scores))
-    monkeypatch.setattr("frcnn_cli.training.plan.PATIENCE", 1)
+    monkeypatch.setattr("frcnn_cli.training.setup.plan.PATIENCE", 1)
     assert (
         "Stopping early" in frcnn("train", "--dataset", shapes, "--out", "run", *TINY_TRAINING).err
     )
@@ -51,7 +51,7 @@ def test_a_run_of_no_set_length_stops_when_it_stops_gaining(frcnn, shapes, monke
 
 def test_a_preset_of_the_same_layers_takes_over_a_detector_s_weights(shapes):
     initial = ModelInfo(PRESETS["efficient"], ("cat",))
-    request = Request(preset="distilled", init="voc-compact")
+    request = TrainingOptions(preset="distilled", init="voc-compact")
     config, _ = plan_run(open_source(str(shapes)), request, initial, False, 1)
     assert config.init and config.model.output == PRESETS["distilled"].output
     assert config.recipe.teacher and config.recipe.augmentation.mosaic

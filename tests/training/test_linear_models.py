@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.svm import LinearSVC
 
-from frcnn_cli.training.linear_models import MinedSvm
+from frcnn_cli.training.svm.linear_models import MinedSvm
 
 
 def test_mining_ends_near_the_svm_of_all_negatives_while_holding_few():

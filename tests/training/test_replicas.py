@@ -8,22 +8,22 @@ import pytest
 import torch
 
 from frcnn_cli.data.sources import open_source
-from frcnn_cli.distributed import run_as_team
+from frcnn_cli.distributed import run_distributed
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.training.batches import Batches
+from frcnn_cli.training.ddp import replicate
 from frcnn_cli.training.objective import Objective
 from frcnn_cli.training.recipe import Recipe
-from frcnn_cli.training.replicas import replicate
 from tests.helpers import TINY, TINY_TRAINING
 
 
-def gradients(folder, team):
+def gradients(folder, group):
     torch.set_num_threads(1)  # Threads change the order of sums, and so the rounding.
     torch.manual_seed(0)
     model = FasterRCNN(TINY, 2).train()
-    objective = replicate(Objective(model)) if team.size > 1 else Objective(model)
+    objective = replicate(Objective(model)) if group.size > 1 else Objective(model)
     dataset = open_source(str(folder)).load("all")
-    pixels, sizes, targets, *_ = Batches(dataset, TINY, Recipe(), team.rank, team.size)[0]
+    pixels, sizes, targets, *_ = Batches(dataset, TINY, Recipe(), group.rank, group.size)[0]
     images = model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
     sum(objective(images, sizes, targets).values()).backward()
     found = {name: each.grad for name, each in model.named_parameters() if each.requires_grad}
@@ -32,7 +32,7 @@ def gradients(folder, team):
 
 def test_two_processes_give_one_process_s_gradients(shapes, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    one, two = (run_as_team(partial(gradients, shapes), "cpu", count) for count in (1, 2))
+    one, two = (run_distributed(partial(gradients, shapes), "cpu", count) for count in (1, 2))
     torch.testing.assert_close(two, one, atol=2e-4, rtol=1e-3)
 
 

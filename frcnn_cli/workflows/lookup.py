@@ -8,8 +8,8 @@ from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.sources import Source, open_source
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.inference.engines import open_backend
-from frcnn_cli.models.catalog import PUBLISHED, CheckpointHints, ModelFiles, locate
 from frcnn_cli.models.info import ModelInfo, read_weights_info
+from frcnn_cli.models.zoo import PUBLISHED, CheckpointHints, ModelFiles, locate
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
 
 HELD_OUT = "held-out"

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from frcnn_cli.data.images import SUFFIXES
 from frcnn_cli.data.labels import LARGEST_FRACTION, RawImage, RawLabels, RawObject
+from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.data.text import parse_number, read_text
 from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_in, split_named
 from frcnn_cli.errors import FrcnnError

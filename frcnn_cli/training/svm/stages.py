@@ -12,10 +12,10 @@ from frcnn_cli.models.box_head import BoxHead
 from frcnn_cli.models.network import Network
 from frcnn_cli.ops.boxes import encode
 from frcnn_cli.ops.matching import IGNORED_COVER
-from frcnn_cli.training.linear_models import NEVER, MinedSvm, fit_ridge, gain_for
 from frcnn_cli.training.pace import MINING_ENDS, POSITIVES_END
 from frcnn_cli.training.recipe import Recipe
-from frcnn_cli.training.region_features import RegionFeatures
+from frcnn_cli.training.svm.linear_models import NEVER, MinedSvm, fit_ridge, gain_for
+from frcnn_cli.training.svm.region_features import RegionFeatures
 
 LEAST_IMAGES = 8
 NEGATIVE_IOU, REGRESSED_IOU = 0.3, 0.6

@@ -9,7 +9,7 @@ MOST_PROPOSALS = 20_000
 
 
 @dataclass(frozen=True)
-class Changes:
+class Overrides:
     svd: tuple[int, ...] | None = None
     """The ranks that the fc layers are cut to; empty for the default ones."""
     proposal_count: int | None = None

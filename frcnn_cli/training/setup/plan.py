@@ -11,15 +11,15 @@ from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.proposal_files import read_proposals
 from frcnn_cli.evaluation.scoring import proposals_for
-from frcnn_cli.models.catalog import absolute
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.zoo import absolute
 from frcnn_cli.proposals.sources import ProposalSource
-from frcnn_cli.training.fitting import fit_anchors, fit_input, fit_to_crowds
 from frcnn_cli.training.recipe import PRESET_RECIPES, Recipe, paper_recipe
-from frcnn_cli.training.request import Request
 from frcnn_cli.training.run_folder import RunConfig
+from frcnn_cli.training.setup.auto_anchor import fit_anchors, fit_input, fit_to_crowds
+from frcnn_cli.training.setup.options import TrainingOptions
 
 HELD_OUT_SHARE = 0.15
 MOST_HELD_OUT = 200
@@ -39,9 +39,9 @@ class TrainingData(NamedTuple):
 
 
 def plan_run(
-    source: Source, request: Request, initial: ModelInfo | None, cuda: bool, processes: int
+    source: Source, options: TrainingOptions, initial: ModelInfo | None, cuda: bool, processes: int
 ) -> tuple[RunConfig, TrainingData]:
-    model = request.design(initial.config if initial else None)
+    model = options.design(initial.config if initial else None)
     if source.train_split is None:
         raise FrcnnError(
             f"{source.locator} has no training split, only {', '.join(source.splits)}."
@@ -54,11 +54,11 @@ def plan_run(
         if len(labelled) < 2:
             raise FrcnnError("Training needs two images or more, since one is kept to validate.")
         count = min(MOST_HELD_OUT, math.ceil(HELD_OUT_SHARE * len(labelled)))
-        held_out = tuple(labelled.sample(count, request.seed).ids.tolist())
+        held_out = tuple(labelled.sample(count, options.seed).ids.tolist())
     if source.is_own and model.is_light:
         model = fit_input(model, labelled, cuda)
-    model = replace(model, input=model.input.with_sides(*request.size))
-    if source.is_own and not request.sets_anchors:
+    model = replace(model, input=model.input.with_sides(*options.size))
+    if source.is_own and not options.sets_anchors:
         model = fit_anchors(model, labelled)
     config = RunConfig(
         dataset=source.locator,
@@ -66,14 +66,14 @@ def plan_run(
         validation_split=source.validation_split,
         held_out=held_out,
         classes=labelled.classes,
-        model=request.changes.apply(fit_to_crowds(model, labelled)),
+        model=options.overrides.apply(fit_to_crowds(model, labelled)),
         recipe=_choose_recipe(
-            request, model, len(labelled) if source.is_own else None, cuda, processes
+            options, model, len(labelled) if source.is_own else None, cuda, processes
         ),
-        pretrained=request.pretrained,
-        init=request.init and absolute(request.init),
-        init_hints=request.hints,
-        proposals_file=request.proposals_file,
+        pretrained=options.pretrained,
+        init=options.init and absolute(options.init),
+        init_hints=options.hints,
+        proposals_file=options.proposals_file,
     )
     return config, divide(source, config, labelled)
 
@@ -93,37 +93,37 @@ def divide(source: Source, config: RunConfig, labelled: Dataset) -> TrainingData
 
 
 def _choose_recipe(
-    request: Request, model: ModelConfig, own_images: int | None, cuda: bool, processes: int
+    options: TrainingOptions, model: ModelConfig, own_images: int | None, cuda: bool, processes: int
 ) -> Recipe:
-    if request.preset in PAPER_PRESETS:
-        base = paper_recipe(model, request.schedule)
-        batch_size = request.batch_size or processes * math.ceil(base.batch_size / processes)
+    if options.preset in PAPER_PRESETS:
+        base = paper_recipe(model, options.schedule)
+        batch_size = options.batch_size or processes * math.ceil(base.batch_size / processes)
         rate = base.learning_rate * batch_size / base.batch_size
     else:
-        base = _our_recipe(request, model, own_images)
+        base = _our_recipe(options, model, own_images)
         cuda_batch = CUDA_BATCH_SIZE if model.is_light else base.batch_size
-        batch_size = request.batch_size or processes * (cuda_batch if cuda else base.batch_size)
+        batch_size = options.batch_size or processes * (cuda_batch if cuda else base.batch_size)
         rate = base.learning_rate * math.sqrt(batch_size / base.batch_size)
         if own_images and base.epochs:
             wanted = (CUDA_IMAGES_SEEN if cuda else CPU_IMAGES_SEEN) / own_images
             base = replace(base, epochs=min(MOST_EPOCHS, max(base.epochs, round(wanted))))
-    if request.epochs or request.minutes:
-        base = replace(base, epochs=request.epochs, minutes=request.minutes, steps=None)
+    if options.epochs or options.minutes:
+        base = replace(base, epochs=options.epochs, minutes=options.minutes, steps=None)
     return replace(
         base,
         batch_size=batch_size,
-        learning_rate=request.learning_rate or rate,
-        schedule=request.schedule,
-        seed=request.seed,
+        learning_rate=options.learning_rate or rate,
+        schedule=options.schedule,
+        seed=options.seed,
     )
 
 
-def _our_recipe(request: Request, model: ModelConfig, own_images: int | None) -> Recipe:
-    base = PRESET_RECIPES.get(request.preset or "", Recipe())
-    pretrained = request.pretrained and model.backbone.name != "zf"
+def _our_recipe(options: TrainingOptions, model: ModelConfig, own_images: int | None) -> Recipe:
+    base = PRESET_RECIPES.get(options.preset or "", Recipe())
+    pretrained = options.pretrained and model.backbone.name != "zf"
     return replace(
         base,
-        patience=PATIENCE if own_images and not request.epochs else None,
+        patience=PATIENCE if own_images and not options.epochs else None,
         learning_rate=base.learning_rate if model.is_light else HEAVY_MODEL_RATE,
         pretrained_rate_share=base.pretrained_rate_share if pretrained else 1.0,
     )

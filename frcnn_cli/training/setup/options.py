@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from frcnn_cli.console import notice
 from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.catalog import BUNDLED, CheckpointHints
-from frcnn_cli.models.changes import Changes
 from frcnn_cli.models.config import (
     CLASSIC_BACKBONES,
     WITH_RPN,
@@ -16,13 +14,15 @@ from frcnn_cli.models.config import (
     RpnConfig,
     Schedule,
 )
+from frcnn_cli.models.overrides import Overrides
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import PRESETS
+from frcnn_cli.models.zoo import BUNDLED, CheckpointHints
 from frcnn_cli.training.recipe import PRESET_RECIPES
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainingOptions:
     """None and empty leave the choice to us."""
 
     arch: Architecture | None = None
@@ -44,7 +44,7 @@ class Request:
     balance: float | None = None
     scales: tuple[int, ...] = ()
     proposals_file: str | None = None
-    changes: Changes = field(default_factory=Changes)
+    overrides: Overrides = field(default_factory=Overrides)
 
     @property
     def sets_anchors(self) -> bool:
@@ -54,7 +54,7 @@ class Request:
     def sets_layers(self) -> bool:
         return bool(self.backbone or self.sets_anchors or not self.pretrained)
 
-    def starting_from(self, source: Source) -> "Request":
+    def starting_from(self, source: Source) -> "TrainingOptions":
         """A user's own set starts from the bundled detector, unless another design is asked for."""
         other_method = self.arch not in (None, "faster-rcnn")
         chosen = self.init or self.preset or self.sets_layers or other_method

@@ -15,7 +15,12 @@ from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.models.presets import DISTILLED
 from frcnn_cli.output.drawing import contact_sheet, thumbnail
-from frcnn_cli.training.fitting import best_anchor_iou, fit_anchors, fit_input, input_sides
+from frcnn_cli.training.setup.auto_anchor import (
+    best_anchor_iou,
+    fit_anchors,
+    fit_input,
+    input_sides,
+)
 
 SHEET_IMAGES = 20
 

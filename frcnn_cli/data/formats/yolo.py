@@ -11,8 +11,8 @@ import yaml
 
 from frcnn_cli.console import notice
 from frcnn_cli.data.class_names import class_key
-from frcnn_cli.data.images import SUFFIXES
 from frcnn_cli.data.labels import LARGEST_FRACTION, RawImage, RawLabels, RawObject
+from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.data.text import parse_number, read_lines, read_text
 from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_named, walk_files
 from frcnn_cli.errors import FrcnnError

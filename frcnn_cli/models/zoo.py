@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.models import presets
-from frcnn_cli.models.changes import Changes
 from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.overrides import Overrides
 
 BUNDLED = "voc-compact"
 BUNDLED_MAP = 75.7
@@ -66,7 +66,7 @@ class ModelFiles(NamedTuple):
     weights: Path | None
     graph: Path | None = None
     hints: CheckpointHints = CheckpointHints()
-    changes: Changes = Changes()
+    overrides: Overrides = Overrides()
 
     def with_weights(self) -> "ModelFiles":
         if not self.weights:
@@ -75,10 +75,10 @@ class ModelFiles(NamedTuple):
             )
         return self
 
-    def changed(self, changes: Changes) -> "ModelFiles":
-        if changes == Changes():
+    def overridden(self, overrides: Overrides) -> "ModelFiles":
+        if overrides == Overrides():
             return self
-        return self.with_weights()._replace(graph=None, changes=changes)
+        return self.with_weights()._replace(graph=None, overrides=overrides)
 
     @property
     def file(self) -> Path:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 
-class _TeamMean(torch.autograd.Function):
+class _GroupMean(torch.autograd.Function):
     @staticmethod
     def forward(_: Any, values: Tensor) -> Tensor:
         total = values.clone(memory_format=torch.contiguous_format)
@@ -15,7 +15,7 @@ class _TeamMean(torch.autograd.Function):
 
     @staticmethod
     def backward(_: Any, *gradients: Tensor) -> Tensor:
-        return _TeamMean.forward(_, *gradients)
+        return _GroupMean.forward(_, *gradients)
 
 
 class SharedBatchNorm(nn.BatchNorm2d):
@@ -27,7 +27,7 @@ class SharedBatchNorm(nn.BatchNorm2d):
         values = input.float()
         own_variance, own_mean = torch.var_mean(values, dim=(0, 2, 3), correction=0)
         moments = torch.stack([own_mean.double(), own_variance + own_mean.double().square()])
-        mean, mean_square = _TeamMean.apply(moments)
+        mean, mean_square = _GroupMean.apply(moments)
         mean, variance = mean.float(), (mean_square - mean.square()).float()
         count = torch.distributed.get_world_size() * values.numel() // len(mean)
         assert self.running_mean is not None and self.running_var is not None and self.momentum

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from frcnn_cli.data.images import load_picture
+from frcnn_cli.data.media.images import load_picture
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.output.result_folder import (

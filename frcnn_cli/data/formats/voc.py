@@ -5,8 +5,8 @@ from functools import lru_cache, partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from frcnn_cli.data.images import SUFFIXES
 from frcnn_cli.data.labels import RawImage, RawLabels, RawObject
+from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_named
 from frcnn_cli.errors import FrcnnError

@@ -13,7 +13,7 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from frcnn_cli.data.pixels import from_array, to_rgb
+from frcnn_cli.data.media.pixels import from_array, to_rgb
 from frcnn_cli.errors import FrcnnError
 
 pillow_heif.register_heif_opener()

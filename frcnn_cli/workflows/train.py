@@ -10,59 +10,59 @@ from filelock import FileLock, Timeout
 from frcnn_cli.console import counted, notice
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.devices import resolve_device, torch_device
-from frcnn_cli.distributed import Team
+from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.models.catalog import locate
-from frcnn_cli.training.lookup import info_of
-from frcnn_cli.training.plan import TrainingData, divide, plan_run
-from frcnn_cli.training.request import Request
+from frcnn_cli.models.zoo import locate
 from frcnn_cli.training.run_folder import RunConfig, RunFolder, write_json
+from frcnn_cli.training.setup.options import TrainingOptions
+from frcnn_cli.training.setup.plan import TrainingData, divide, plan_run
+from frcnn_cli.workflows.lookup import info_of
 
 
 def start_run(
-    dataset: str, request: Request, out: Path | None, began: float, team: Team
+    dataset: str, options: TrainingOptions, out: Path | None, began: float, group: ProcessGroup
 ) -> RunFolder:
     """`began` is when, by `time.time`, the user's minutes started to count."""
-    cuda = resolve_device(team.device) != "cpu"
+    cuda = resolve_device(group.device) != "cpu"
     loaded: list[TrainingData] = []  # The leader's; the others load their own.
 
     def create() -> tuple[RunFolder, RunConfig]:
-        run, config, data = _create(dataset, request, out, cuda, team.size)
+        run, config, data = _create(dataset, options, out, cuda, group.size)
         loaded.append(data)
         return run, config
 
-    run, config = team.lead(create)
+    run, config = group.on_main(create)
     try:
-        _train(run, config, loaded[0] if loaded else _load_data(config), began, team)
+        _train(run, config, loaded[0] if loaded else _load_data(config), began, group)
     except UsageError:
         # A wrong backbone name, say: the same --out must be free for the corrected call.
-        if team.leads:
+        if group.is_main:
             run.discard(folder_too=out is None)
         raise
     return run
 
 
-def resume_run(path: Path, began: float, team: Team) -> RunFolder:
+def resume_run(path: Path, began: float, group: ProcessGroup) -> RunFolder:
     run = RunFolder(path)
-    config = team.lead(run.read_config)
-    if team.lead(run.result_file.exists):
+    config = group.on_main(run.read_config)
+    if group.on_main(run.result_file.exists):
         notice(f"{path} has finished already.")
     else:
-        _train(run, config, _load_data(config), began, team)
+        _train(run, config, _load_data(config), began, group)
     return run
 
 
 def _create(
-    dataset: str, request: Request, out: Path | None, cuda: bool, processes: int
+    dataset: str, options: TrainingOptions, out: Path | None, cuda: bool, processes: int
 ) -> tuple[RunFolder, RunConfig, TrainingData]:
     if out:
         RunFolder.require_free(out)
     source = open_source(dataset)
     notice(f"Dataset: {source.locator} ({source.format})")
-    request = request.starting_from(source)
-    initial = info_of(locate(request.init, request.hints).with_weights()) if request.init else None
-    config, data = plan_run(source, request, initial, cuda, processes)
+    options = options.starting_from(source)
+    initial = info_of(locate(options.init, options.hints).with_weights()) if options.init else None
+    config, data = plan_run(source, options, initial, cuda, processes)
     run = RunFolder(out or new_run_folder("train"))
     write_json(run.config_file, config)
     return run, config, data
@@ -73,10 +73,12 @@ def _load_data(config: RunConfig) -> TrainingData:
     return divide(source, config, source.load(config.train_split))
 
 
-def _train(run: RunFolder, config: RunConfig, data: TrainingData, began: float, team: Team) -> None:
-    device = resolve_device(team.device)
-    if config.recipe.batch_size % team.size:
-        raise UsageError(f"A batch of {config.recipe.batch_size} cannot be shared by {team.size}.")
+def _train(
+    run: RunFolder, config: RunConfig, data: TrainingData, began: float, group: ProcessGroup
+) -> None:
+    device = resolve_device(group.device)
+    if config.recipe.batch_size % group.size:
+        raise UsageError(f"A batch of {config.recipe.batch_size} cannot be shared by {group.size}.")
     notice(
         f"Run {run.path}: {config.model.arch} from "
         f"{config.init_name or config.model.backbone.name} at "
@@ -90,8 +92,8 @@ def _train(run: RunFolder, config: RunConfig, data: TrainingData, began: float, 
     from frcnn_cli.training.loop import Trainer
 
     torch.set_flush_denormal(True)  # Decayed weights would otherwise slow the CPU many times over.
-    with _alone_in(run) if team.leads else nullcontext():
-        Trainer(run, config, data, torch_device(device), team, started).train()
+    with _alone_in(run) if group.is_main else nullcontext():
+        Trainer(run, config, data, torch_device(device), group, started).train()
 
 
 @contextmanager

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.console import notice
-from frcnn_cli.data.images import load_picture
+from frcnn_cli.data.media.images import load_picture
 from frcnn_cli.data.named import NAMED_SETS, is_downloaded
-from frcnn_cli.distributed import Team
+from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import UsageError
 from frcnn_cli.evaluation.scoring import run_model, score_table
 from frcnn_cli.files import new_run_folder
 from frcnn_cli.inference.agreement import Agreement
 from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
-from frcnn_cli.models.catalog import ModelFiles
-from frcnn_cli.training.lookup import TestSet, load_test_set, training_set_of
+from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.workflows.lookup import TestSet, load_test_set, training_set_of
 
 CALIBRATION_IMAGES = 32
 
@@ -76,5 +76,5 @@ def _samples(test: TestSet) -> Iterator[NDArray[np.uint8]]:
 
 def _score(files: ModelFiles, test: TestSet, limit: int, device: str) -> float:
     part = test.first(limit)
-    results = run_model(files, "auto", part, None, Team(device))
+    results = run_model(files, "auto", part, None, ProcessGroup(device))
     return score_table(part, results, test.source.metric).required_map

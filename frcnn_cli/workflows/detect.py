@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from frcnn_cli.console import notice
-from frcnn_cli.data.images import load_picture, read_header
-from frcnn_cli.data.video import (
+from frcnn_cli.data.media.images import load_picture, read_header
+from frcnn_cli.data.media.video import (
     Frame,
     is_video,
     read_facts,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from frcnn_cli.data.augment import View
-from frcnn_cli.data.images import Size
+from frcnn_cli.data.media.images import Size
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.training.teacher import HINT_STRIDE, Teacher
 

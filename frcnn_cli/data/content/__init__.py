@@ -1,0 +1,1 @@
+"""Knowing an image by what it holds, whatever its name or place."""

@@ -1,0 +1,1 @@
+"""From the options and the data to a run's configuration."""

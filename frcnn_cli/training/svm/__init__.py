@@ -1,0 +1,1 @@
+"""R-CNN's and SPP-net's stages after fine-tuning."""
