@@ -1,5 +1,6 @@
 """Random views of a labelled image, each on a canvas of a given size."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -28,8 +29,18 @@ class Augmentation:
     stretch: float = 0.1
     colour: float = 0.2
     flip: float = 0.5
+    """The share of images that are mirrored left to right."""
+    vertical_flip: float = 0.0
+    """The share that are mirrored top to bottom."""
     mosaic: float = 0.0
     """The share of canvases that show four images."""
+    whole_images: bool = False
+    """Size each batch's canvas to hold all its images uncropped, not to the dataset's median."""
+
+    @property
+    def most_enlargement(self) -> float:
+        """The largest factor by which zoom and stretch lengthen a side."""
+        return self.zoom[1] * math.exp(self.stretch / 2)
 
 
 class View(NamedTuple):
@@ -37,7 +48,7 @@ class View(NamedTuple):
     boxes: NDArray[np.float64]  # [G, 4]
     recognisable: NDArray[np.bool_]  # [G]
     window: NDArray[np.float64]
-    """What is shown, as a box in fractions of the image. Mirrored, its x runs backwards."""
+    """What is shown, as a box in fractions of the image. A mirrored axis runs backwards."""
 
 
 def quarters(canvas: Size, step: int, rng: np.random.Generator) -> list[tuple[Size, Size]]:
@@ -75,6 +86,11 @@ def random_view(
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         boxes[:, [0, 2]] = shown[0] - boxes[:, [2, 0]]
         window = window[[2, 1, 0, 3]]
+    # No number is drawn where it is off, so that a seed gives such recipes the same views.
+    if recipe.vertical_flip and rng.random() < recipe.vertical_flip:
+        image = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+        boxes[:, [1, 3]] = shown[1] - boxes[:, [3, 1]]
+        window = window[[0, 3, 2, 1]]
     if recipe.colour:
         image = image.convert("RGB", _colour_matrix(recipe.colour, rng))
     recognisable = (visible >= LEAST_VISIBLE) & (sides >= 1).all(axis=1)

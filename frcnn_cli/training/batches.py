@@ -51,8 +51,8 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         landscape = dataset.sizes[:, 0] >= dataset.sizes[:, 1]
         self.groups = [np.flatnonzero(side) for side in (landscape, ~landscape) if side.any()]
         self.scales = np.array([rule.scale_for(size) for size in dataset.sizes.tolist()])
-        resized = dataset.sizes * self.scales[:, None]
-        self.canvases = [np.median(resized[group], axis=0) for group in self.groups]
+        self.resized = dataset.sizes * self.scales[:, None]
+        self.median_sizes = [np.median(self.resized[group], axis=0) for group in self.groups]
         self.per_epoch = sum(math.ceil(len(group) / recipe.batch_size) for group in self.groups)
         self._cached_order = (0, self._order(0))
 
@@ -85,10 +85,7 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         group, images = self._cached_order[1][place]
         rng = np.random.default_rng([self.recipe.seed, epoch, place, 1])
         factor = rng.choice(self.recipe.augmentation.canvas_scales)
-        multiple = self.rule.pad_to_multiple
-        # Batch norm needs more than one cell of the coarsest map.
-        cells = np.maximum(2, np.round(self.canvases[group] * factor / multiple))
-        width, height = (int(side) * multiple for side in cells)
+        width, height = self._canvas(group, images, factor)
         images, seeds = images[self.share], rng.integers(2**30, size=len(images))[self.share].copy()
 
         searching = self.proposals and not torch.utils.data.get_worker_info()
@@ -103,6 +100,18 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
             proposals_of(scenes, self.proposal_count) if self.proposals else None,
             hints_of(scenes, (width, height), self.teacher) if self.teacher else None,
         )
+
+    def _canvas(self, group: int, images: NDArray[np.int64], factor: float) -> Size:
+        """One size for the whole batch, whichever share of it this process takes."""
+        augmentation, multiple = self.recipe.augmentation, self.rule.pad_to_multiple
+        if augmentation.whole_images:
+            largest = self.resized[images].max(axis=0) * factor * augmentation.most_enlargement
+            cells = np.ceil(np.round(largest) / multiple)
+        else:
+            cells = np.round(self.median_sizes[group] * factor / multiple)
+        # Batch norm needs more than one cell of the coarsest map.
+        width, height = (max(2, int(count)) * multiple for count in cells)
+        return width, height
 
     def _scene(
         self, first: int, regions: Array, factor: float, canvas: Size, rng: np.random.Generator

@@ -61,7 +61,7 @@ def _paper(batch_size: int, rate: float, *spans: int, decay: float = 5e-4) -> Re
         max_gradient_norm=100.0,
         average_over=0.0,
         svm_positive_weight=2.0,
-        augmentation=Augmentation((1.0,), (1.0, 1.0), stretch=0.0, colour=0.0),
+        augmentation=Augmentation((1.0,), (1.0, 1.0), stretch=0.0, colour=0.0, whole_images=True),
     )
 
 

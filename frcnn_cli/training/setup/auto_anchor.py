@@ -14,6 +14,7 @@ LEAST_OBJECT_SIDE = 16
 """The input grows until nine objects in ten are this many pixels across."""
 MOST_CPU_SIDE, MOST_CUDA_SIDE = 640, 1024
 MOST_BOXES_SAMPLED = 20_000
+MOST_RATIO, LEAST_RATIO_STEP = 20, 1.4
 WORTHWHILE_ANCHOR_GAIN = 0.05
 """In mean IoU. For less, anchors that a trained RPN already knows are kept."""
 
@@ -43,17 +44,39 @@ def fit_input(model: ModelConfig, dataset: Dataset, cuda: bool) -> ModelConfig:
     return replace(model, input=model.input.with_sides(max(side, 32 * round(wanted / 32))))
 
 
+def _spread(ratios: NDArray[np.float64]) -> tuple[float, ...]:
+    """Ascending `ratios`, moved away from the middle one until neighbours are clearly apart."""
+    logs = np.log(ratios)
+    places = np.cumsum([0, *np.maximum(np.diff(logs), math.log(LEAST_RATIO_STEP))])
+    middle = len(ratios) // 2
+    return tuple(
+        float(f"{ratio:.3g}") for ratio in ratios[middle] * np.exp(places - places[middle])
+    )
+
+
 def fit_anchors(model: ModelConfig, dataset: Dataset) -> ModelConfig:
+    """Move the finest level's sizes and the ratios to the data's. No two anchors come out alike.
+
+    A level's sizes shrink by one factor, and so stay as far apart as they were.
+    """
     sides, rpn = input_sides(model, dataset), model.rpn
-    ratios = np.percentile(sides[:, 1] / sides[:, 0], np.linspace(10, 90, len(rpn.ratios)))
+    shapes = np.percentile(sides[:, 1] / sides[:, 0], np.linspace(10, 90, len(rpn.ratios)))
+    ratios = _spread(shapes.clip(1 / MOST_RATIO, MOST_RATIO))
     small = float(np.percentile(np.sqrt(sides.prod(axis=1)), 10))
     shrink = min(1.0, max(0.3, small / rpn.sizes[0][0]))
     finer = (tuple(round(size * shrink, 1) for size in rpn.sizes[0]), *rpn.sizes[1:])
-    for change in ({"sizes": finer}, {"ratios": tuple(ratios.clip(0.05, 20).round(2).tolist())}):
+    for change in ({"sizes": finer}, {"ratios": ratios}):
         changed = replace(rpn, **change)  # type: ignore[arg-type]
         gain = best_anchor_iou(changed, sides).mean() - best_anchor_iou(rpn, sides).mean()
         rpn = changed if gain > WORTHWHILE_ANCHOR_GAIN else rpn
     return replace(model, rpn=rpn)
+
+
+def make_room_for_detections(model: ModelConfig, dataset: Dataset) -> ModelConfig:
+    """Keep at least twice as many detections as the most crowded image has objects."""
+    most = int(np.bincount(dataset.objects["image"], minlength=1).max())
+    limit = max(model.output.max_detections, 2 * most)
+    return replace(model, output=replace(model.output, max_detections=limit))
 
 
 def fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
@@ -64,8 +87,7 @@ def fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
     if model.arch == "rcnn":  # Each region costs a pass through the whole network.
         regions = sampling.count
     return replace(
-        model,
-        output=replace(model.output, max_detections=max(model.output.max_detections, 2 * most)),
+        make_room_for_detections(model, dataset),
         head=replace(model.head, sampling=replace(sampling, count=regions)),
         rpn=replace(
             rpn,
