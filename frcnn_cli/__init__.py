@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from frcnn_cli.detections import Detection, Detections
     from frcnn_cli.errors import FrcnnError
     from frcnn_cli.inference.detector import Detector
-    from frcnn_cli.models.zoo import CheckpointHints
+    from frcnn_cli.models.checkpoint_options import CheckpointHints
     from frcnn_cli.output.drawing import draw
     from frcnn_cli.proposals.search import selective_search
 
@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CheckpointHints": "models.zoo",
+    "CheckpointHints": "models.checkpoint_options",
     "Detection": "detections",
     "Detections": "detections",
     "Detector": "inference.detector",

@@ -8,13 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from frcnn_cli.cli import options
+from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import notice
 from frcnn_cli.errors import FrcnnError
+from frcnn_cli.models.checkpoint_options import (
+    CheckpointOptions,
+    checkpoint_hints,
+)
 
 if TYPE_CHECKING:
     from frcnn_cli.inference.timing import Timing
 
 
+@with_checkpoint_options
 def bench(
     sources: Annotated[
         list[str] | None,
@@ -25,9 +31,8 @@ def bench(
     as_json: options.Json = False,
     device: options.Device = "auto",
     engine: options.Engine = "auto",
-    class_names: options.ClassNames = None,
-    size: options.Size = None,
-    norm_eps: options.NormEps = None,
+    *,
+    checkpoint: CheckpointOptions,
 ) -> None:
     """Time a model on this machine, stage by stage.
 
@@ -38,7 +43,7 @@ def bench(
     from frcnn_cli.inference.timing import time_model
     from frcnn_cli.models.zoo import locate
 
-    files = locate(model, options.checkpoint_hints(class_names, size, norm_eps))
+    files = locate(model, checkpoint_hints(**checkpoint))
     notice(f"Model: {files.name}")
     images, complaints = find_files(sources or [])
     if complaints:

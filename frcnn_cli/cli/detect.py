@@ -7,9 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from frcnn_cli.arguments import comma_list
 from frcnn_cli.cli import options
+from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import complain, counted, notice, printable, track
 from frcnn_cli.errors import UsageError
+from frcnn_cli.models.checkpoint_options import (
+    CheckpointOptions,
+    checkpoint_hints,
+)
 
 if TYPE_CHECKING:
     from frcnn_cli.detections import Detections
@@ -26,6 +32,7 @@ class LabelFormat(StrEnum):
     CSV = "csv"
 
 
+@with_checkpoint_options
 def detect(
     sources: Annotated[
         list[str], typer.Argument(metavar="SOURCE...", help="Images, videos, folders or patterns.")
@@ -52,9 +59,8 @@ def detect(
     svd: options.Svd = False,
     svd_ranks: options.SvdRanks = None,
     proposal_count: options.ProposalCount = None,
-    class_names: options.ClassNames = None,
-    size: options.Size = None,
-    norm_eps: options.NormEps = None,
+    *,
+    checkpoint: CheckpointOptions,
 ) -> None:
     """Find objects in images; save an annotated picture and a JSON file for each.
 
@@ -71,7 +77,7 @@ def detect(
     if skip_done and not out:
         raise UsageError("--skip-done needs --out: the folder that holds the earlier results.")
     lift_pillow_limit()
-    wanted = None if classes is None else options.comma_list(classes)
+    wanted = None if classes is None else comma_list(classes)
     images, complaints = list_inputs(sources, SUFFIXES | VIDEO_SUFFIXES, out)
     total = count_pictures(images)
     notice(f"Model: {model or BUNDLED}")
@@ -83,7 +89,7 @@ def detect(
         engine=engine,
         svd=options.svd_ranks(svd, svd_ranks) or svd,
         proposal_count=proposal_count,
-        hints=options.checkpoint_hints(class_names, size, norm_eps),
+        hints=checkpoint_hints(**checkpoint),
         max_megapixels=max_megapixels or MAX_MEGAPIXELS,
         tile=tile,
         expected_images=total,

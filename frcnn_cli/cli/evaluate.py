@@ -10,8 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from frcnn_cli.cli import completion, options
+from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import notice
 from frcnn_cli.errors import UsageError
+from frcnn_cli.models.checkpoint_options import (
+    CheckpointOptions,
+    checkpoint_hints,
+)
 
 if TYPE_CHECKING:
     from frcnn_cli.evaluation.results import Score
@@ -24,6 +29,7 @@ class Metric(StrEnum):
     RECALL = "recall"
 
 
+@with_checkpoint_options
 def evaluate(
     model: options.TrainedModel = None,
     detections: Annotated[
@@ -73,9 +79,8 @@ def evaluate(
     box_regression: options.BoxRegression = True,
     svd: options.Svd = False,
     svd_ranks: options.SvdRanks = None,
-    class_names: options.ClassNames = None,
-    size: options.Size = None,
-    norm_eps: options.NormEps = None,
+    *,
+    checkpoint: CheckpointOptions,
 ) -> None:
     """Measure the average precision of a model, or of saved detections.
 
@@ -99,7 +104,7 @@ def evaluate(
     model_is_idle = (
         metric == Metric.RECALL and overrides.outside_proposals and dataset and not model
     )
-    hints = options.checkpoint_hints(class_names, size, norm_eps)
+    hints = checkpoint_hints(**checkpoint)
     files = None if detections or model_is_idle else chosen_or_newest(model, hints)
     if files and proposals == "rpn" and (arch := info_of(files).config.arch) not in WITH_RPN:
         raise UsageError(f"{files.name} is a {arch}, which has no RPN.")

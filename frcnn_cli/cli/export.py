@@ -6,10 +6,16 @@ from typing import Annotated
 import typer
 
 from frcnn_cli.cli import completion, options
+from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import notice, printable
 from frcnn_cli.errors import UsageError
+from frcnn_cli.models.checkpoint_options import (
+    CheckpointOptions,
+    checkpoint_hints,
+)
 
 
+@with_checkpoint_options
 def export(
     onnx: Annotated[bool, typer.Option("--onnx", help="Write ONNX, the one format.")] = False,
     model: options.TrainedModel = None,
@@ -32,9 +38,8 @@ def export(
     svd: options.Svd = False,
     svd_ranks: options.SvdRanks = None,
     proposal_count: options.ProposalCount = None,
-    class_names: options.ClassNames = None,
-    size: options.Size = None,
-    norm_eps: options.NormEps = None,
+    *,
+    checkpoint: CheckpointOptions,
 ) -> None:
     """Write a model as one graph, for any batch and image size.
 
@@ -52,7 +57,7 @@ def export(
     if out and out.suffix.lower() != ".onnx":
         raise UsageError(f"--out must end in .onnx, which {out} does not.")
     require_device(device)
-    files = chosen_or_newest(model, options.checkpoint_hints(class_names, size, norm_eps))
+    files = chosen_or_newest(model, checkpoint_hints(**checkpoint))
     files = files.overridden(Overrides(options.svd_ranks(svd, svd_ranks), proposal_count))
     path, agreement, cost = ship(files, out, half, int8, dataset, limit, device)
     notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")

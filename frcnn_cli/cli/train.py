@@ -9,9 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from frcnn_cli.arguments import SIDES, parse_numbers
 from frcnn_cli.cli import completion, options
+from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import printable
 from frcnn_cli.errors import UsageError
+from frcnn_cli.models.checkpoint_options import (
+    CheckpointOptions,
+    split_training_options,
+)
 from frcnn_cli.models.config import Architecture, Schedule
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import PRESETS
@@ -26,6 +32,7 @@ def _positive(value: float | None) -> float | None:
     return value
 
 
+@with_checkpoint_options
 def train(
     dataset: Annotated[
         str | None,
@@ -84,7 +91,8 @@ def train(
         bool, options.experiment("--shared/--unshared", help="One trunk for both, or one each.")
     ] = True,
     anchor_sizes: Annotated[
-        str | None, options.experiment(help="In pixels, as in 128,256,512.")
+        str | None,
+        options.experiment(help="In pixels, as in 128,256,512; or an --init .pth's own."),
     ] = None,
     anchor_ratios: Annotated[
         str | None, options.experiment(help="Height over width, as in 0.5,1,2.")
@@ -107,8 +115,8 @@ def train(
     mode: options.Mode = None,
     proposal_count: options.ProposalCount = None,
     box_regression: options.BoxRegression = True,
-    class_names: options.ClassNames = None,
-    norm_eps: options.NormEps = None,
+    *,
+    checkpoint: CheckpointOptions,
 ) -> None:
     """Train a detector.
 
@@ -117,19 +125,17 @@ def train(
     began = time.time()
     from frcnn_cli.distributed import run_distributed
     from frcnn_cli.models.overrides import Overrides
-    from frcnn_cli.models.zoo import CHECKPOINT_SUFFIXES
     from frcnn_cli.training.setup.options import TrainingOptions
     from frcnn_cli.workflows.train import resume_run, start_run
 
-    foreign = init and init.lower().endswith(CHECKPOINT_SUFFIXES)
-    hints = options.checkpoint_hints(class_names, size if foreign else None, norm_eps)
+    hints, design = split_training_options(init, **checkpoint)
     file = options.proposals_file(proposals, options.SELECTIVE_SEARCH)
-    sides = options.parse_numbers("--scales", scales, options.SIDES[0], options.SIDES[-1])
+    sides = parse_numbers("--scales", scales, SIDES[0], SIDES[-1])
     request = TrainingOptions(
-        arch, preset, backbone, pretrained, init, hints if init else None, options.parse_size(size),
+        arch, preset, backbone, pretrained, init, hints, (design.short_side, design.long_side),
         epochs, minutes, batch, lr, seed, schedule, shared,
-        anchor_sizes=options.parse_numbers("--anchor-sizes", anchor_sizes, 1, options.SIDES[-1]),
-        anchor_ratios=options.parse_numbers("--anchor-ratios", anchor_ratios, 0.01, 100),
+        anchor_sizes=design.anchor_sizes or (),
+        anchor_ratios=design.anchor_ratios or (),
         balance=balance,
         scales=tuple(map(int, sides)),
         proposals_file=str(file) if file else None,

@@ -3,7 +3,7 @@
 import argparse
 import pickle
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -23,9 +23,11 @@ from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.zoo import PUBLISHED, CheckpointHints
 
 State = dict[str, Tensor]
+Sizes = tuple[tuple[float, ...], ...]
 
 DEFAULT_NORM_EPS = 1e-5
 _LANDMARK = "roi_heads.box_predictor.cls_score.weight"
+_OBJECTNESS = "rpn.head.cls_logits.weight"
 _BODY = "backbone.body."
 _RESNETS = {(2, False): "resnet18", (6, False): "resnet34", (6, True): "resnet50",
             (23, True): "resnet101", (36, True): "resnet152"}  # fmt: skip
@@ -66,15 +68,12 @@ def load_checkpoint(path: Path, hints: CheckpointHints) -> tuple[FasterRCNN, Mod
     state = _read_state(path)
     published = next((each for each in PUBLISHED.values() if each.file_name == path.name), None)
     config = published.config if published else _recognise(state, path, hints)
-    config = replace(config, input=config.input.with_sides(hints.short_side, hints.long_side))
+    config = _with_hints(config, hints, state.get(_OBJECTNESS), path)
     classes = _class_names(len(state[_LANDMARK]) - 1, hints)
-    if not published and not hints.short_side:
-        notice(
-            f"Taking {path.name} to work at {config.input.short_side} pixels (--size sets that)"
-            + ("" if hints.class_names else ". --class-names names its classes.")
-        )
     default_eps = published.norm_eps if published else DEFAULT_NORM_EPS
     eps = default_eps if hints.norm_eps is None else hints.norm_eps
+    if not published:
+        _tell_assumptions(path, config, eps, hints)
     model = FasterRCNN(config, len(classes))
     try:
         model.load_state_dict(_folded_body(state, config, eps) | _heads(state, config))
@@ -125,6 +124,70 @@ def _recognise(state: State, path: Path, hints: CheckpointHints) -> ModelConfig:
     second_version = "roi_heads.box_head.5.weight" in state
     config = presets.TORCHVISION_RESNET_V2 if second_version else presets.TORCHVISION_RESNET
     return replace(config, backbone=replace(config.backbone, name=name))
+
+
+def _with_hints(
+    config: ModelConfig, hints: CheckpointHints, objectness: Tensor | None, path: Path
+) -> ModelConfig:
+    def given(**settings: Any) -> dict[str, Any]:
+        return {name: value for name, value in settings.items() if value is not None}
+
+    if objectness is None:
+        raise FrcnnError(f"{path} has no RPN like torchvision's.")
+    ratios = hints.anchor_ratios or config.rpn.ratios
+    sizes = _sizes_by_level(config.rpn.sizes, hints.anchor_sizes, len(objectness) / len(ratios))
+    if len(sizes[0]) * len(ratios) != len(objectness):
+        raise UsageError(
+            f"{path.name} has {len(objectness)} anchors in each cell of its {len(sizes)} levels, "
+            f"which the sizes {_listed(hints.anchor_sizes or _flat(sizes))} and ratios "
+            f"{_listed(ratios)} do not give. Give the --anchor-sizes (each level's in turn) and "
+            "--anchor-ratios that it was trained with."
+        )
+    resized = config.input.with_sides(hints.short_side, hints.long_side)
+    return replace(
+        config,
+        input=replace(resized, **given(mean=hints.mean, std=hints.std)),
+        rpn=replace(config.rpn, sizes=sizes, ratios=ratios, **given(nms_iou=hints.rpn_nms_iou)),
+        output=replace(
+            config.output, **given(nms_iou=hints.nms_iou, max_detections=hints.max_detections)
+        ),
+    )
+
+
+def _sizes_by_level(default: Sizes, sizes: tuple[float, ...] | None, per_level: float) -> Sizes:
+    """Share `sizes` out among the levels in order, or else give every level all of them."""
+    if not sizes:
+        return default
+    if len(sizes) == per_level * len(default) and per_level.is_integer():
+        return tuple(zip(*[iter(sizes)] * int(per_level), strict=True))
+    return (sizes,) * len(default)
+
+
+def _flat(sizes: Sizes) -> tuple[float, ...]:
+    return sizes[0] if len(set(sizes)) == 1 else sum(sizes, ())
+
+
+def _listed(numbers: Iterable[float]) -> str:
+    return ",".join(f"{number:g}" for number in numbers)
+
+
+def _tell_assumptions(path: Path, config: ModelConfig, eps: float, hints: CheckpointHints) -> None:
+    settings = {
+        "--size": (hints.long_side, [config.input.short_side, config.input.long_side]),
+        "--anchor-sizes": (hints.anchor_sizes, _flat(config.rpn.sizes)),
+        "--anchor-ratios": (hints.anchor_ratios, config.rpn.ratios),
+        "--mean": (hints.mean, config.input.mean),
+        "--std": (hints.std, config.input.std),
+        "--norm-eps": (hints.norm_eps, [eps]),
+        "--nms-iou": (hints.nms_iou, [config.output.nms_iou]),
+        "--rpn-nms-iou": (hints.rpn_nms_iou, [config.rpn.nms_iou]),
+        "--max-detections": (hints.max_detections, [config.output.max_detections]),
+    }
+    assumed = [f"{flag} {_listed(used)}" for flag, (told, used) in settings.items() if told is None]
+    if assumed:
+        notice(f"{path.name} cannot tell how it was built. Assuming: {' '.join(assumed)}")
+    if not hints.class_names:
+        notice("--class-names names its classes.")
 
 
 def _class_names(count: int, hints: CheckpointHints) -> tuple[str, ...]:

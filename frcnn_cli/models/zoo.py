@@ -1,12 +1,12 @@
 """The named models, and the way from what follows `--model` to a file. Imports no torch."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.models import presets
+from frcnn_cli.models.checkpoint_options import CHECKPOINT_SUFFIXES, CheckpointHints
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.overrides import Overrides
 
@@ -14,7 +14,6 @@ BUNDLED = "voc-compact"
 BUNDLED_MAP = 75.7
 """As on its card, `weights/README.md`."""
 BEST_WEIGHTS = "best.safetensors"
-CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
 TORCHVISION_HOST = "https://download.pytorch.org/models"
 
 _PACKAGE = Path(__file__).parents[1]
@@ -49,16 +48,6 @@ PUBLISHED = {
         presets.TORCHVISION_MOBILENET_320, 1e-5, 74, 22.8,
     ),
 }  # fmt: skip
-
-
-@dataclass(frozen=True)
-class CheckpointHints:
-    """What a torchvision state dict cannot tell about itself."""
-
-    class_names: tuple[str, ...] | None = None
-    short_side: int | None = None
-    long_side: int | None = None
-    norm_eps: float | None = None
 
 
 class ModelFiles(NamedTuple):
@@ -99,7 +88,7 @@ def locate(
         return files
     if not files.is_checkpoint:
         raise UsageError(
-            f"{files.name} stores its own classes and sizes; "
+            f"{files.name} stores its own classes and settings; "
             "those options are for torchvision checkpoints."
         )
     return files._replace(hints=hints)

@@ -11,6 +11,7 @@ import pytest
 import torch
 from PIL import Image
 from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
+from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.transforms.functional import to_tensor
 
@@ -19,6 +20,7 @@ from frcnn_cli import CheckpointHints, Detector, FrcnnError
 from frcnn_cli.data.class_names import COCO_SLOTS
 from frcnn_cli.inference.agreement import Agreement, compare
 from frcnn_cli.models import zoo
+from frcnn_cli.models.checkpoint_options import checkpoint_hints, split_training_options
 from frcnn_cli.models.config import SamplingConfig
 from frcnn_cli.models.model_file import load_model
 from frcnn_cli.models.presets import TORCHVISION_RESNET
@@ -134,11 +136,71 @@ def test_old_keys_inside_a_training_checkpoint_with_own_classes(frcnn, tmp_path)
     assert frcnn("detect", CAT, *options, "--class-names", "a,b,c").code == 2
 
 
+def test_other_anchors_mean_and_deviation_can_be_given(frcnn):
+    model = copy.deepcopy(reference(SMALL))
+    sizes, ratios = (200, 24, 48, 96, 150), (1.0, 0.3, 3.0)
+    model.rpn.anchor_generator = AnchorGenerator((sizes,) * 3, (ratios,) * 3)
+    model.transform.image_mean, model.transform.image_std = [0.4, 0.5, 0.45], [0.25] * 3
+    model.roi_heads.nms_thresh, model.rpn.nms_thresh = 0.3, 0.6
+    path, plain = saved(SMALL)
+    hints = replace(
+        plain, anchor_sizes=sizes, anchor_ratios=ratios, mean=[0.4, 0.5, 0.45], std=0.25,
+        nms_iou=0.3, rpn_nms_iou=0.6,
+    )  # fmt: skip
+    agreement = agreement_on([Image.open(CAT)], model, Detector(path, hints=hints, device="cpu"))
+    assert agreement.total >= 10 and agreement.share >= 0.98
+
+    told = frcnn("detect", CAT, "--model", path, "--size", 320, "--std", 0.25, "--device", "cpu")
+    assumed = " ".join(told.err.split())
+    assert "--anchor-sizes 32,64,128,256,512 --anchor-ratios 0.5,1,2 --mean 0.485," in assumed
+    assert told.code == 0 and "--std" not in assumed
+
+
+def test_another_count_of_anchors_asks_for_them(frcnn):
+    state = dict(reference(SMALL).state_dict())
+    for key in state:
+        if key.startswith(("rpn.head.cls_logits", "rpn.head.bbox_pred")):
+            state[key] = state[key][: len(state[key]) * 4 // 15]
+    torch.save(state, "four.pth")
+    refused = frcnn("bench", "--model", "four.pth", "--device", "cpu")
+    assert refused.code == 2
+    assert all(word in refused.err for word in ("4 anchors", "--anchor-sizes", "--anchor-ratios"))
+    hints = CheckpointHints(anchor_sizes=(16, 32, 48, 64, 96, 128), anchor_ratios=(1, 2))
+    _, info = load_checkpoint(Path("four.pth"), hints)
+    assert info.config.rpn.sizes == ((16, 32), (48, 64), (96, 128))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mean": "123.7,116.3,103.5"}, "divide its mean"),
+        ({"std": (0.2, 0.2)}, "one number or three"),
+        ({"std": 0}, "--std takes"),
+        ({"anchor_sizes": "32,nan"}, "--anchor-sizes takes"),
+        ({"size": 600.5}, "--size takes"),
+        ({"nms_iou": 2}, "--nms-iou takes"),
+        ({"sise": 600}, "no option 'sise'"),
+    ],
+)
+def test_wrong_checkpoint_options_are_named(options, message):
+    with pytest.raises(FrcnnError, match=message):
+        checkpoint_hints(**options)
+
+
+def test_anchors_describe_a_foreign_start_and_otherwise_the_new_model():
+    options = {"size": "600x400", "anchor_ratios": "1,2"}
+    both = CheckpointHints(None, 400, 600, anchor_ratios=(1, 2))
+    assert split_training_options("a.pth", **options) == (both, CheckpointHints(None, 400, 600))
+    assert split_training_options(None, **options) == (None, both)
+    with pytest.raises(FrcnnError, match="--mean describes a torchvision file"):
+        split_training_options(None, mean=0.5)
+
+
 def test_a_name_downloads_once_and_is_checked(server, monkeypatch, frcnn):
     content = saved(SMALL)[0].read_bytes()
     name = f"model-{hashlib.sha256(content).hexdigest()[:8]}.pth"
     monkeypatch.setattr(zoo, "TORCHVISION_HOST", server.url)
-    monkeypatch.setitem(zoo.PUBLISHED, SMALL, catalog.PUBLISHED[SMALL]._replace(file_name=name))
+    monkeypatch.setitem(zoo.PUBLISHED, SMALL, zoo.PUBLISHED[SMALL]._replace(file_name=name))
     server.files[name] = b"something else"
     assert "checksum" in frcnn("detect", CAT, "--model", SMALL).err
     server.files[name] = content
