@@ -15,6 +15,8 @@ Schedule = Literal["joint", "alternating", "non-approximate"]
 WITH_RPN = ("faster-rcnn", "rfcn")
 CLASSIC_BACKBONES = ("zf", "alexnet")
 WIDEST_LIGHT_HEAD = 512
+MOST_LIGHT_PARAMETERS = 8_000_000
+"""In the backbone: EfficientNet-B2 is light, and ResNet-18 is not."""
 
 
 @dataclass(frozen=True)
@@ -224,8 +226,11 @@ class ModelConfig:
 
     @property
     def is_light(self) -> bool:
-        """One of our small designs, which all have a narrow head."""
-        return bool(self.head.widths) and max(self.head.widths) <= WIDEST_LIGHT_HEAD
+        """A narrow head on a small backbone. Counting the backbone's weights imports torch."""
+        from frcnn_cli.models.extractors import count_parameters
+
+        narrow = bool(self.head.widths) and max(self.head.widths) <= WIDEST_LIGHT_HEAD
+        return narrow and count_parameters(self.backbone) <= MOST_LIGHT_PARAMETERS
 
     @property
     def pools_from_tiny_map(self) -> bool:

@@ -1,6 +1,7 @@
 """Pretrained image classifiers, cut open to give feature maps."""
 
 import logging
+from functools import cache
 from typing import Any
 
 import torch
@@ -67,6 +68,12 @@ def create_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
         raise UsageError(f"'{config.name}' has one map; this preset needs {len(config.strides)}.")
     layers = zf_layers() if config.name == "zf" else alexnet_layers(pretrained)
     return _TappedLayers(layers, (str(len(layers) - 1),))
+
+
+@cache
+def count_parameters(config: BackboneConfig) -> int:
+    with torch.device("meta"):
+        return sum(weight.numel() for weight in create_extractor(config, False).parameters())
 
 
 def _torchvision_extractor(config: BackboneConfig) -> nn.Module:

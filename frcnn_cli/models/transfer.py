@@ -44,7 +44,9 @@ def transfer(source: Network, known: tuple[str, ...], target: ModelInfo) -> Netw
     for kind in ("weight", "bias"):
         logits, deltas = f"head.logits.{kind}", f"head.deltas.{kind}"
         ours, theirs = by_class(new[logits], len(target.classes)), by_class(old[logits], len(known))
-        if ours.shape[1:] == theirs.shape[1:]:
+        if source.config.head.scoring != target.config.head.scoring:
+            old[logits] = new[logits]  # An SVM's margins are no softmax's logits.
+        elif ours.shape[1:] == theirs.shape[1:]:
             for row, old_row in [(-1, -1), *pairs]:  # The background comes first.
                 ours[row + 1] = theirs[old_row + 1]
             old[logits] = new[logits]
