@@ -9,10 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from frcnn_cli.jit import kernel
 from frcnn_cli.ops.threads import share_threads
 
 
-@numba.njit(cache=True, fastmath=True, parallel=True)
+@kernel(fastmath=True, parallel=True)
 def _filter_gradient(features: Any, gradient: Any, stride: int, side: int) -> Any:
     images, rows, columns, channels = gradient.shape
     sums = np.zeros((images, side, side, channels), np.float32)

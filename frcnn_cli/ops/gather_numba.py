@@ -2,13 +2,14 @@
 
 from typing import Any
 
-import numba
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from frcnn_cli.jit import kernel
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+
+@kernel(fastmath=True, nogil=True)
 def _scatter(gradient: Any, index: Any, weights: Any, table: Any) -> None:
     for row in range(len(index)):
         source = gradient[row]

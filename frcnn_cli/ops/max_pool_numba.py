@@ -6,6 +6,7 @@ import numba
 import numpy as np
 from torch import Tensor
 
+from frcnn_cli.jit import kernel
 from frcnn_cli.ops.threads import share_threads
 
 
@@ -16,7 +17,7 @@ def _span(start: int, end: int, place: int, size: int, cells: int) -> tuple[int,
     return min(max(start + int(low), 0), cells), min(max(start + int(high), 0), cells)
 
 
-@numba.njit(cache=True, nogil=True, parallel=True)
+@kernel(nogil=True, parallel=True)
 def _pool(maps: Any, images: Any, cells: Any, out: Any) -> None:
     size = out.shape[1]
     for region in numba.prange(len(out)):

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from frcnn_cli.jit import kernel
 
-@numba.njit(cache=True, nogil=True)
+
+@kernel(nogil=True)
 def suppress(boxes: Any, scores: Any, threshold: Any, limit: int, keep: Any) -> None:
     zero = np.float32(0)
     for row in range(len(scores)):

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from frcnn_cli.jit import kernel
 from frcnn_cli.ops.threads import share_threads
 
 TILE, PATCH = 4, 6
@@ -68,7 +69,7 @@ def _corner(tile: Any, height: int, width: int) -> tuple[int, int, int]:
     return tile // (across * down), tile // across % down * TILE, tile % across * TILE
 
 
-@numba.njit(parallel=True, cache=True, fastmath=True, nogil=True)
+@kernel(parallel=True, fastmath=True, nogil=True)
 def _transform_patches(maps: Any, first_tile: int, out: Any) -> None:
     """From `[N, H, W, C]` into `[tiles, 6, 6, C]`."""
     _, height, width, channels = maps.shape
@@ -95,7 +96,7 @@ def _transform_patches(maps: Any, first_tile: int, out: Any) -> None:
         _spread(flat[0], flat[1], flat[2], flat[3], flat[4], flat[5], out[tile].reshape(PATCH, -1))
 
 
-@numba.njit(parallel=True, cache=True, fastmath=True, nogil=True)
+@kernel(parallel=True, fastmath=True, nogil=True)
 def _transform_products(products: Any, first_tile: int, bias: Any, least: Any, out: Any) -> None:
     """From `[tiles, 6, 6, K]` into `[N, H, W, K]`, adding `bias` and keeping at least `least`."""
     _, height, width, channels = out.shape

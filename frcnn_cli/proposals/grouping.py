@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 from frcnn_cli.geometry import Array
+from frcnn_cli.jit import kernel
 from frcnn_cli.proposals.regions import Regions
 
 
@@ -41,7 +42,7 @@ def _enclosing(boxes: Any, a: int, b: int) -> tuple[int, int, int, int]:
     )
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def _group(boxes: Any, areas: Any, histograms: Any, pairs: Any, size: bool, fill: bool) -> Any:
     count, image = len(boxes), areas.sum()
 

@@ -3,11 +3,11 @@
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from PIL import Image, ImageCms
 
 from frcnn_cli.geometry import Array
+from frcnn_cli.jit import kernel
 
 RADIUS = 3
 
@@ -42,7 +42,7 @@ def gaussian(sigma: float, derivative: bool = False) -> Array:
     return (taps / taps.sum() * (offsets / sigma**2 if derivative else 1)).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def filtered(planes: Any, across: Any, down: Any) -> Any:
     """A separable filter, with the border pixels repeated."""
     channels, height, width = planes.shape

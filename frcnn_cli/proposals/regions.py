@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 from frcnn_cli.geometry import Array
+from frcnn_cli.jit import kernel
 from frcnn_cli.proposals.planes import filtered, gaussian
 
 COLOUR_BINS = 25
@@ -55,7 +56,7 @@ def _slope_bin(slope: Any, axis: int) -> Any:
     return COLOUR_BINS + (2 * axis + (slope < 0)) * SLOPE_BINS + steepness
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def _bins(planes: Any, across: Any, down: Any) -> Any:
     """`[C, H, 1 + AXES, W]`. Gaussian derivatives steer: two of them give any orientation."""
     channels, height, width = planes.shape
@@ -73,7 +74,7 @@ def _bins(planes: Any, across: Any, down: Any) -> Any:
     return bins
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _count(bins: Any, labels: Any, regions: int) -> Any:
     channels, height, _, width = bins.shape
     counts = np.zeros((regions, channels, _BINS), np.int32)
@@ -86,7 +87,7 @@ def _count(bins: Any, labels: Any, regions: int) -> Any:
     return counts
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _outline(labels: Any, regions: int) -> Any:
     """The regions' boxes, and each pair of regions that touch."""
     height, width = labels.shape

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 from frcnn_cli.geometry import Array
+from frcnn_cli.jit import kernel
 from frcnn_cli.proposals.planes import filtered, gaussian
 
 SIGMA = 0.8
@@ -28,7 +29,7 @@ class PixelGraph:
         return _segment(self.edges, self.ends, self.height, self.width, k)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def _weights(planes: Any) -> Any:
     """`[H, direction, W]` distances in colour. A single plane counts as three."""
     channels, height, width = planes.shape
@@ -51,7 +52,7 @@ def _weights(planes: Any) -> Any:
     return weights
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _sorted_edges(weights: Any) -> Any:
     """The edges as `4 * pixel + direction`, lightest first, and where each weight's edges end."""
     height, _, width = weights.shape
@@ -87,7 +88,7 @@ def _join(parents: Any, sizes: Any, first: Any, second: Any) -> Any:
     return large
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(nogil=True, error_model="numpy")
 def _segment(edges: Any, ends: Any, height: int, width: int, k: int) -> Any:
     pixels = height * width
     steps = np.array([down * width + across for down, across in DIRECTIONS])
