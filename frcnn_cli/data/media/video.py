@@ -38,7 +38,7 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         with (
             path.open("rb") as file,
-            av.open(file, options=options, metadata_errors="replace") as video,
+            av.open(file, options=options) as video,
         ):
             if not video.streams.video:
                 raise FrcnnError(f"{path}: it has no video stream")
