@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 
 from frcnn_cli.console import printable
 from frcnn_cli.data.media.images import ImageSource, load_picture
+from frcnn_cli.data.media.marks import MARK
 from frcnn_cli.detections import Detections
 from frcnn_cli.geometry import box_sides
 from frcnn_cli.output.fonts import lettering
@@ -86,6 +87,7 @@ def contact_sheet(pictures: Sequence[Image.Image], columns: int = 4) -> Image.Im
         height * (math.ceil(len(pictures) / columns) or 1),
     )
     sheet = Image.new("RGB", size, "white")
+    sheet.info["comment"] = MARK
     for number, picture in enumerate(pictures):
         sheet.paste(picture, (number % columns * width, number // columns * height))
     return sheet

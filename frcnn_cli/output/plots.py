@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from frcnn_cli.console import printable
+from frcnn_cli.data.media.marks import MARK
 from frcnn_cli.output.drawing import class_colour
 from frcnn_cli.output.fonts import for_default_font
 
@@ -24,7 +25,7 @@ def _label(text: str) -> str:
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        figure.savefig(buffer, format="png", dpi=100)
+        figure.savefig(buffer, format="png", dpi=100, metadata={"Comment": MARK})
     return buffer.getvalue()
 
 
