@@ -66,8 +66,8 @@ def detect(
 
     Example: frcnn detect photos/ --classes dog,cat
     """
+    from frcnn_cli.data.media.containers import VIDEO_SUFFIXES
     from frcnn_cli.data.media.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
-    from frcnn_cli.data.media.video import VIDEO_SUFFIXES
     from frcnn_cli.files import new_run_folder
     from frcnn_cli.inference.detector import Detector
     from frcnn_cli.models.zoo import BUNDLED

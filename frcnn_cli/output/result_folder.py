@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from frcnn_cli.data.inputs import find_files
+from frcnn_cli.data.media.containers import is_video
 from frcnn_cli.data.media.images import read_header
-from frcnn_cli.data.media.video import is_video, read_facts
+from frcnn_cli.data.media.video import read_facts
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import replacing, write_file

@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from frcnn_cli.console import notice
+from frcnn_cli.data.media.containers import is_video
 from frcnn_cli.data.media.images import load_picture, read_header
 from frcnn_cli.data.media.video import (
     Frame,
-    is_video,
     read_facts,
     read_frames,
-    video_writer,
 )
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
@@ -32,6 +31,7 @@ from frcnn_cli.output.result_folder import (
     write_picture,
     write_record,
 )
+from frcnn_cli.output.video_writer import video_writer
 from frcnn_cli.parallel import ordered_map
 
 RECORD_KEYS = {"model", "detections"}
@@ -144,7 +144,7 @@ class DetectJob:
             if self.pictures:
                 scratch = stack.enter_context(replacing(place.picture))
                 write = stack.enter_context(video_writer(scratch, facts.rate, MARK))
-            frames = read_frames(place.source, facts.rate)
+            frames = read_frames(place.source)
             for frame, found in ordered_map(work, frames, self.detector.workers):
                 record = self._record(
                     place, found, frame=frame.number, time=round(frame.seconds, 4)

@@ -1,8 +1,10 @@
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from frcnn_cli.data.media.images import load_picture, plain_jpeg_size, read_header
@@ -105,3 +107,61 @@ def test_the_quick_size_of_a_jpeg_is_pillow_s_or_none(tmp_path, seed):
         path.write_bytes(path.read_bytes()[:30])
         assert plain_jpeg_size(path) is None
     assert answered > 5
+
+
+JPEG_KINDS = [{}, {"progressive": True}, {"restart_marker_blocks": 1}, {"subsampling": 0}]
+
+
+@pytest.mark.parametrize("kind", JPEG_KINDS, ids=str)
+@pytest.mark.parametrize("scale", [1, 0.2])
+@pytest.mark.parametrize("size", [(128, 96), (900, 600)])
+def test_a_jpeg_may_lack_its_last_bytes_but_no_more(tmp_path, kind, scale, size):
+    Image.open(CAT).resize(size).save(path := tmp_path / "a.jpg", quality=90, **kind)
+    content, whole = path.read_bytes(), load_picture(path, lambda _: scale)
+    for lost in (1, 2, 20):
+        path.write_bytes(content[:-lost])
+        image, found_size = load_picture(path, lambda _: scale)
+        assert found_size == size and error_of(image, np.asarray(whole.image)) < 1
+    for kept in range(len(content) // 2, len(content) // 2 + 20):
+        path.write_bytes(content[:kept])
+        with pytest.raises(FrcnnError, match=r"a\.jpg: .*truncated"):
+            load_picture(path, lambda _: scale)
+
+
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "white", "options"),
+    [
+        ("float32", 1, {"photometric": "rgb"}),
+        ("float32", 255, {"photometric": "rgb", "compression": "lzw", "predictor": True}),
+        ("float64", 1, {"photometric": "minisblack", "tile": (32, 32)}),
+        ("uint16", 4095, {"photometric": "rgb"}),
+        ("uint8", 255, {"photometric": "minisblack"}),
+    ],
+)
+def test_tiffs_of_three_bands_are_rgb(dtype, white, options, planar):
+    values = np.rot90(CLEAN * (white / 255) + 0.01 * (white > 1)).astype(dtype)
+    tifffile.imwrite(
+        "a.tif", np.moveaxis(values, 2, 0) if planar else values, **options,
+        planarconfig="separate" if planar else "contig", extratags=[(274, "H", 1, 6)],
+    )  # fmt: skip
+    assert read_header(Path("a.tif")).size == (90, 60) and error_of("a.tif") == 0
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize(("bands", "kind"), [(2, "minisblack"), (5, "rgb"), (13, "minisblack")])
+def test_other_band_counts_are_named(dtype, bands, kind):
+    extra = ["unspecified"] * (bands - (3 if kind == "rgb" else 1))
+    values = np.zeros((20, 30, bands), dtype)
+    tifffile.imwrite("a.tif", values, photometric=kind, planarconfig="contig", extrasamples=extra)
+    with pytest.raises(FrcnnError, match=rf"a\.tif: it has {bands} bands"):
+        load_picture("a.tif")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kept", [4, 8, 30, 100, 300, 5000])
+def test_a_cut_tiff_is_named(kept, tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", CLEAN / 255, photometric="rgb", compression="zlib")
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(FrcnnError, match=r"a\.tif: "):
+        load_picture(path)

@@ -1,5 +1,7 @@
 """Decoding any common image into upright 8-bit RGB."""
 
+import io
+import logging
 import math
 import os
 import struct
@@ -13,10 +15,16 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from frcnn_cli.data.media import cut_jpeg
+from frcnn_cli.data.media.marks import file_start
 from frcnn_cli.data.media.pixels import from_array, to_rgb
+from frcnn_cli.data.media.tiff import TIFF_STARTS, BandTiff, is_beyond_pillow
 from frcnn_cli.errors import FrcnnError
 
 pillow_heif.register_heif_opener()
+# Both log what they also raise.
+for _library in ("PIL", "tifffile"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 MAX_MEGAPIXELS = 150.0
 """Under Pillow's own refusal, and above any ordinary camera."""
@@ -48,10 +56,23 @@ class Header(NamedTuple):
     is_jpeg: bool
 
 
+def _open(path: Path) -> ImageFile.ImageFile:
+    try:
+        image = Image.open(path, formats=_FORMATS)
+    except UnidentifiedImageError:
+        if not file_start(path).startswith(TIFF_STARTS):
+            raise
+        return BandTiff(path)
+    if not is_beyond_pillow(image):
+        return image
+    image.close()
+    return BandTiff(path)
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with _open(path) as image:
             yield image
     except UnidentifiedImageError:
         cause = "the file is empty" if path.stat().st_size == 0 else "not an image that can be read"
@@ -118,12 +139,25 @@ def load_picture(
                 f"{path}: {file.width}x{file.height} is above the limit of {max_megapixels:g} "
                 "megapixels, which --max-megapixels raises"
             )
-        size = _header(file).size
-        scale = least_scale(size) if least_scale else 1
-        least_size = (math.ceil(file.width * scale), math.ceil(file.height * scale))
-        drafted = scale < 1 and file.draft("RGB", least_size)
-        image = _with_low_bytes(path, file) if _is_deep_colour(file) else _upright(file)
-        return Picture(to_rgb(image), size if drafted else image.size)
+        header = _header(file)
+        scale = least_scale(header.size) if least_scale else 1
+        try:
+            return _decode(path, file, header.size, scale)
+        except OSError:
+            if not header.is_jpeg:
+                raise
+        content = path.read_bytes()
+        if not cut_jpeg.looks_whole(content):
+            raise FrcnnError(f"{path}: the image file is truncated")
+        with Image.open(io.BytesIO(content + cut_jpeg.END), formats=["JPEG"]) as closed:
+            return _decode(path, closed, header.size, scale)
+
+
+def _decode(path: Path, file: ImageFile.ImageFile, size: Size, scale: float) -> Picture:
+    least_size = (math.ceil(file.width * scale), math.ceil(file.height * scale))
+    drafted = scale < 1 and file.draft("RGB", least_size)
+    image = _with_low_bytes(path, file) if _is_deep_colour(file) else _upright(file)
+    return Picture(to_rgb(image), size if drafted else image.size)
 
 
 def _upright(file: Image.Image) -> Image.Image:

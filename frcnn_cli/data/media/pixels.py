@@ -6,20 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from frcnn_cli.data.media.levels import Levels, levels_of
 from frcnn_cli.errors import FrcnnError
 
-_SENSOR_DEPTHS = (8, 10, 12, 14, 16)
 
-
-def _to_eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Scale by the shallowest usual bit depth that holds the data; floats may run from 0 to 1."""
+def to_eight_bits(values: NDArray[Any], levels: Levels | None = None) -> NDArray[np.uint8]:
+    """Scale `[H, W, ...]` between `levels`, by default its own. NaN is black."""
     if values.dtype == np.uint8:
         return values
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    highest = float(values.max())
-    ranges = [1.0] * (values.dtype.kind in "fb") + [2.0**depth - 1 for depth in _SENSOR_DEPTHS]
-    white = next((limit for limit in ranges if highest <= limit), highest)
-    return (values.clip(min=0) * np.float32(255 / white)).round().astype(np.uint8)
+    with np.errstate(over="ignore", invalid="ignore"):
+        black, white = levels or levels_of(values)
+        scaled = np.subtract(values, black, dtype=np.result_type(values.dtype, np.float32))
+        scaled *= 255 / (white - black)
+    return np.nan_to_num(scaled, copy=False).clip(0, 255, out=scaled).round().astype(np.uint8)
 
 
 def from_array(values: NDArray[Any]) -> Image.Image:
@@ -33,8 +32,8 @@ def from_array(values: NDArray[Any]) -> Image.Image:
         )
     if colour and values.shape[2] == 4:
         opaque = (values[..., 3] > 0).astype(np.uint8) * 255
-        return Image.fromarray(np.dstack([_to_eight_bits(values[..., :3]), opaque]))
-    return Image.fromarray(_to_eight_bits(values))
+        return Image.fromarray(np.dstack([to_eight_bits(values[..., :3]), opaque]))
+    return Image.fromarray(to_eight_bits(values))
 
 
 def to_rgb(image: Image.Image) -> Image.Image:

@@ -1,23 +1,29 @@
-"""Reading and writing video, a frame at a time."""
+"""Reading video a frame at a time, as a player shows it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
+from frcnn_cli.data.media.containers import open_video
+from frcnn_cli.data.media.levels import Levels, display_levels, robust_range
+from frcnn_cli.data.media.pixels import to_eight_bits
 from frcnn_cli.errors import FrcnnError
 
-# Named, because playlist formats would open other files and addresses.
-_CONTAINERS = {
-    ".mp4": "mov", ".m4v": "mov", ".mov": "mov", ".avi": "avi", ".mkv": "matroska",
-    ".webm": "matroska", ".mpg": "mpeg", ".mpeg": "mpeg", ".mts": "mpegts", ".wmv": "asf",
-}  # fmt: skip
-VIDEO_SUFFIXES = frozenset(_CONTAINERS)
-_TICK = Fraction(1, 90_000)
+UNTAGGED = 2
+"""FFmpeg's value for a colour property that a file does not state."""
+# The others' lengths are FFmpeg's estimates.
+_STATE_THEIR_LENGTH = ("mov", "matroska", "flv", "asf", "mxf")
+
+
+class DamagedVideoError(FrcnnError):
+    """Raised after the last frame that could be decoded."""
 
 
 class Frame(NamedTuple):
@@ -26,74 +32,140 @@ class Frame(NamedTuple):
     image: Image.Image
 
 
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    import av
-
-    options = {"format_whitelist": ",".join(set(_CONTAINERS.values()))}
-    try:
-        with (
-            path.open("rb") as file,
-            av.open(file, options=options) as video,
-        ):
-            if not video.streams.video:
-                raise FrcnnError(f"{path}: it has no video stream")
-            yield video
-    except (av.FFmpegError, OSError) as error:
-        raise FrcnnError(f"{path}: {error.strerror}") from None
-
-
 class VideoFacts(NamedTuple):
     frames: int
     """About how many; containers need not say exactly."""
     rate: Fraction
     pixels: int
     comment: str
+    primaries: int
+    transfer: int
+
+
+def _rate(stream: Any) -> Fraction:
+    rate = stream.average_rate or stream.guessed_rate
+    return Fraction(rate.numerator, rate.denominator) if rate else Fraction(25)
+
+
+def _shown_width(stream: Any, width: int) -> int:
+    return max(1, round(width * float(stream.sample_aspect_ratio or 1)))
 
 
 def read_facts(path: Path) -> VideoFacts:
-    with _opened(path) as video:
-        stream = video.streams.video[0]
-        rate = stream.average_rate or stream.guessed_rate or Fraction(25)
-        frames = stream.frames or round((video.duration or 0) / 1e6 * rate)
+    with open_video(path) as (container, stream):
+        rate, codec = _rate(stream), stream.codec_context
         return VideoFacts(
-            frames, rate, stream.width * stream.height, video.metadata.get("comment", "")
+            stream.frames or round((container.duration or 0) / 1e6 * rate),
+            rate,
+            max(codec.width, _shown_width(stream, codec.width)) * codec.height,
+            container.metadata.get("comment", ""),
+            codec.color_primaries,
+            codec.color_trc,
         )
 
 
-def read_frames(path: Path, rate: Fraction) -> Iterator[Frame]:
-    """Upright, as a player shows them."""
-    with _opened(path) as video:
-        for number, frame in enumerate(video.decode(video=0)):
-            image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+def read_frames(path: Path) -> Iterator[Frame]:
+    """Upright, with square pixels, and timed from the start."""
+    with open_video(path) as (container, stream):
+        rate, start = _rate(stream), (container.start_time or 0) / 1e6
+        levels, mirrored = None, False
+        for number, frame in enumerate(_decoded(path, container, stream)):
+            if not number:
+                levels = _clip_levels(path) if _is_deep(frame) else None
+                mirrored = _is_mirrored(frame)
+            pixels = to_eight_bits(_deep_values(frame), levels) if levels else _rgb(frame)
+            image = Image.fromarray(pixels[::-1] if mirrored else pixels)
+            if (width := _shown_width(stream, image.width)) != image.width:
+                image = image.resize((width, image.height))
             if frame.rotation:
                 image = image.rotate(frame.rotation, expand=True)
-            yield Frame(number, float(number / rate) if frame.time is None else frame.time, image)
+            seconds = float(number / rate) if frame.time is None else max(0.0, frame.time - start)
+            yield Frame(number, seconds, image if image.mode == "RGB" else image.convert("RGB"))
 
 
-@contextmanager
-def video_writer(path: Path, rate: Fraction, comment: str) -> Iterator[Callable[[Frame], None]]:
-    """H.264 in MP4, with each frame at its own time."""
+def _decoded(path: Path, container: Any, stream: Any) -> Iterator[Any]:
+    """Every frame that decodes, and then an error if any did not."""
     import av
 
-    with path.open("wb") as file, av.open(file, "w", format="mp4") as video:
-        video.metadata["comment"] = comment
-        stream: Any = video.add_stream("libx264", rate, {"preset": "veryfast"})
-        stream.codec_context.time_base = _TICK
-        last_tick = -1
+    frames, reached, damaged = 0, 0.0, False
 
-        def write(frame: Frame) -> None:
-            nonlocal last_tick
-            if last_tick < 0:  # H.264 wants even sides.
-                stream.width, stream.height = (side + side % 2 for side in frame.image.size)
-            picture = av.VideoFrame.from_ndarray(np.asarray(frame.image))
-            picture.pts = last_tick = max(last_tick + 1, round(frame.seconds / _TICK))
-            picture.time_base = _TICK
-            video.mux(stream.encode(picture))
+    def packets() -> Iterator[Any]:
+        nonlocal reached, damaged
+        try:
+            for packet in container.demux():
+                if (time := packet.dts if packet.pts is None else packet.pts) is not None:
+                    end = (time + (packet.duration or 0)) * float(packet.time_base)
+                    reached = max(reached, end)
+                if packet.size and packet.stream_index == stream.index:
+                    damaged |= packet.is_corrupt
+                    yield packet
+        except av.FFmpegError:
+            damaged = True
+        (last := av.Packet()).time_base = stream.time_base
+        yield last  # An empty one flushes the decoder.
 
-        yield write
-        video.mux(stream.encode())
+    for packet in packets():
+        try:
+            decoded = stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            damaged = True
+            continue
+        for frame in decoded:
+            frames, damaged = frames + 1, damaged or frame.is_corrupt
+            yield frame
+
+    if not frames:
+        raise FrcnnError(f"{path}: it has no frame that can be read")
+    stated = _stated_seconds(container, stream)
+    if stated - reached > 0.1 + 2 / _rate(stream):
+        raise DamagedVideoError(
+            f"{path}: the video is cut short, at {reached:.1f} of {stated:.1f} seconds"
+        )
+    if damaged:
+        raise DamagedVideoError(f"{path}: the video is damaged, so frames are missing or spoilt")
+
+
+def _stated_seconds(container: Any, stream: Any) -> float:
+    kind = container.format.name.partition(",")[0]
+    if kind == "avi":  # FFmpeg scales its duration to what is left of the file.
+        return stream.frames * float(stream.time_base)
+    return (container.duration or 0) / 1e6 if kind in _STATE_THEIR_LENGTH else 0
+
+
+def _rgb(frame: Any) -> NDArray[np.uint8]:
+    # Players take untagged HD for BT.709, and FFmpeg alone for BT.601.
+    untagged_hd = frame.colorspace == UNTAGGED and (frame.width >= 1280 or frame.height > 576)
+    return frame.to_ndarray(format="rgb24", src_colorspace="ITU709" if untagged_hd else None)
+
+
+def _is_mirrored(frame: Any) -> bool:
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    a, b, _, c, d, *_ = struct.unpack("9i", bytes(matrix))
+    return a * d < b * c
+
+
+def _is_grey(frame: Any) -> bool:
+    return frame.format.name.startswith("gray")
+
+
+def _is_deep(frame: Any) -> bool:
+    """A sensor's counts. Colour video of 10 or 12 bits is graded for display already."""
+    return frame.format.components[0].bits > (8 if _is_grey(frame) else 12)
+
+
+def _deep_values(frame: Any) -> NDArray[Any]:
+    return frame.to_ndarray(format="gray16le" if _is_grey(frame) else "rgb48le")
+
+
+def _clip_levels(path: Path) -> Levels:
+    """One range for all frames, so that nothing flickers. A few odd frames do not move it."""
+    ranges = []
+    with open_video(path) as (container, stream), suppress(DamagedVideoError):
+        for frame in _decoded(path, container, stream):
+            ranges.append(robust_range(_deep_values(frame)))
+    # Blank frames say nothing, however many they are.
+    ranges = [each for each in ranges if each.black < each.white] or ranges
+    blacks, whites = np.sort(ranges, axis=0).T
+    odd = len(ranges) // 20
+    return display_levels(Levels(float(blacks[odd]), float(whites[-1 - odd])), np.dtype(np.uint16))
