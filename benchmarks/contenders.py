@@ -21,8 +21,9 @@ from frcnn_cli.inference.onnx_backend import open_session
 from frcnn_cli.models.torchvision_import import load_checkpoint
 from frcnn_cli.models.zoo import locate
 from frcnn_cli.ops.matching import Targets
-from frcnn_cli.training.batches import Batch
-from frcnn_cli.training.learner import Learner
+from frcnn_cli.training.collate import Batch
+from frcnn_cli.training.ema import ModelEma
+from frcnn_cli.training.optimiser import OptimiserStep
 from frcnn_cli.training.recipe import Recipe
 
 OBJECTS_PER_IMAGE = 5
@@ -108,7 +109,9 @@ def torchvision_onnx(case):
 
 def frcnn_training(case):
     model, _ = load_checkpoint(case.checkpoint, case.hints)
-    learner = Learner(model.train(), Recipe(learning_rate=1e-6), torch.device(case.device))
+    recipe = Recipe(learning_rate=1e-6)
+    ema = ModelEma(model.train().to(case.device), recipe.average_over)
+    optimiser = OptimiserStep(model, recipe, torch.device(case.device))
     slots = torch.ones(case.batch, OBJECTS_PER_IMAGE, dtype=torch.bool)
     targets = Targets(case.boxes(), slots.long(), slots, ~slots, torch.arange(case.batch))
     sizes = torch.tensor([case.size] * case.batch).float()
@@ -116,7 +119,8 @@ def frcnn_training(case):
     batches = [torch.nn.functional.pad(torch.from_numpy(each), padding) for each in case.batches()]
 
     def step(number):
-        learner.step(Batch(batches[number], sizes, targets), number, 0.5)
+        optimiser.step(Batch(batches[number], sizes, targets), number, 0.5)
+        ema.update(number)
 
     return step
 

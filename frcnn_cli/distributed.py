@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """This process's place. Alone, it needs no torch and every exchange returns at once."""
+    """A process's place in its group. Alone, it needs no torch and exchanges return at once."""
 
     device: str
     rank: int = 0
@@ -33,7 +33,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
-        """Every member's value, by rank."""
+        """Every process's value, by rank."""
         values = [value] * self.size
         if self.size > 1:
             import torch.distributed
@@ -42,7 +42,7 @@ class ProcessGroup:
         return values
 
     def on_main(self, work: Callable[[], T]) -> T:
-        """Run `work` on the leader alone. Everyone gets its result, or its error."""
+        """Run `work` on the main process alone. Everyone gets its result, or its error."""
         outcome: Any = None
         if self.is_main:
             try:
@@ -56,7 +56,7 @@ class ProcessGroup:
 
 
 def run_distributed(job: Callable[[ProcessGroup], T], device: str, processes: int) -> T | None:
-    """Run `job` in each process, and give the leader's result. `torchrun`'s others get None."""
+    """Run `job` in each process, and give the main one's result. `torchrun`'s others get None."""
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "LOCAL_RANK" in os.environ:
         with _joined(_kind(resolve_device(device)), "env://") as group:
             result = job(group)
@@ -74,7 +74,7 @@ def run_distributed(job: Callable[[ProcessGroup], T], device: str, processes: in
     with tempfile.TemporaryDirectory() as folder:
         failure = None
         try:
-            multiprocessing.spawn(_member, (job, kind, processes, Path(folder)), processes)
+            multiprocessing.spawn(_run_process, (job, kind, processes, Path(folder)), processes)
         except (
             multiprocessing.ProcessExitedException,
             multiprocessing.ProcessRaisedException,
@@ -91,7 +91,7 @@ def _kind(device: str) -> str:
     return device.partition(":")[0]
 
 
-def _member(
+def _run_process(
     rank: int, job: Callable[[ProcessGroup], Any], kind: str, size: int, folder: Path
 ) -> None:
     reuse_freed_memory()

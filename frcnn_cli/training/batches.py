@@ -1,12 +1,10 @@
 """Training batches. Each is a pure function of the seed and its step number."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from frcnn_cli.data.augment import MOSAIC_SCALE, quarters, random_view
 from frcnn_cli.data.dataset import Dataset
@@ -15,20 +13,19 @@ from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array, box_sides
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.ops.matching import Targets
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import ProposalSource
-from frcnn_cli.training.collate import Piece, Scene, hints_of, paint, proposals_of, targets_of
+from frcnn_cli.training.collate import (
+    Batch,
+    Piece,
+    Scene,
+    paint,
+    proposals_of,
+    targets_of,
+    teacher_features_of,
+)
 from frcnn_cli.training.recipe import Recipe
-from frcnn_cli.training.teacher import HINT_STRIDE, Teacher
-
-
-class Batch(NamedTuple):
-    pixels: Tensor  # uint8 [N, H, W, 3]
-    sizes: Tensor  # [N, 2]
-    targets: Targets
-    proposals: Tensor | None = None  # [N, R, 4], padded with zeros
-    hints: Tensor | None = None  # [N, D, H / 16, W / 16], the teacher's features
+from frcnn_cli.training.teacher import TEACHER_STRIDE, Teacher
 
 
 class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
@@ -43,14 +40,14 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         processes: int = 1,
         proposals: ProposalSource | None = None,
     ) -> None:
-        rule, self.proposals = model.input, proposals
+        self.input, self.proposals = model.input, proposals
         self.proposal_count = model.proposals.count if model.proposals else 0
         self.teacher = Teacher(recipe.teacher) if recipe.teacher else None
         self.share = slice(rank, None, processes)
-        self.dataset, self.rule, self.recipe = dataset, rule, recipe
+        self.dataset, self.recipe = dataset, recipe
         landscape = dataset.sizes[:, 0] >= dataset.sizes[:, 1]
         self.groups = [np.flatnonzero(side) for side in (landscape, ~landscape) if side.any()]
-        self.scales = np.array([rule.scale_for(size) for size in dataset.sizes.tolist()])
+        self.scales = np.array([self.input.scale_for(size) for size in dataset.sizes.tolist()])
         self.resized = dataset.sizes * self.scales[:, None]
         self.median_sizes = [np.median(self.resized[group], axis=0) for group in self.groups]
         self.per_epoch = sum(math.ceil(len(group) / recipe.batch_size) for group in self.groups)
@@ -95,15 +92,15 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
             for image, regions, seed in zip(images, proposed, seeds, strict=True)
         ]
         return Batch(
-            *paint(scenes, (width, height), self.rule.mean),
+            *paint(scenes, (width, height), self.input.mean),
             targets_of(scenes, seeds),
             proposals_of(scenes, self.proposal_count) if self.proposals else None,
-            hints_of(scenes, (width, height), self.teacher) if self.teacher else None,
+            teacher_features_of(scenes, (width, height), self.teacher) if self.teacher else None,
         )
 
     def _canvas(self, group: int, images: NDArray[np.int64], factor: float) -> Size:
         """One size for the whole batch, whichever share of it this process takes."""
-        augmentation, multiple = self.recipe.augmentation, self.rule.pad_to_multiple
+        augmentation, multiple = self.recipe.augmentation, self.input.pad_to_multiple
         if augmentation.whole_images:
             largest = self.resized[images].max(axis=0) * factor * augmentation.most_enlargement
             cells = np.ceil(np.round(largest) / multiple)
@@ -119,7 +116,7 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         recipe, images, places = self.recipe.augmentation, [first], [((0, 0), canvas)]
         if recipe.mosaic and rng.random() < recipe.mosaic:
             images += rng.integers(len(self.dataset), size=3).tolist()
-            places, factor = quarters(canvas, HINT_STRIDE, rng), factor * MOSAIC_SCALE
+            places, factor = quarters(canvas, TEACHER_STRIDE, rng), factor * MOSAIC_SCALE
         scene = []
         for image, (corner, room) in zip(images, places, strict=True):
             path, objects = self.dataset.path(image), self.dataset.objects_in(image)

@@ -1,7 +1,7 @@
-"""A batch's canvases as tensors: their pixels, true boxes, proposals and teacher's features."""
+"""Collating a batch into tensors: its pixels, true boxes, proposals and teacher's features."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,9 +11,25 @@ from torch import Tensor
 from frcnn_cli.data.augment import View
 from frcnn_cli.data.media.images import Size
 from frcnn_cli.ops.matching import Targets
-from frcnn_cli.training.teacher import HINT_STRIDE, Teacher
+from frcnn_cli.training.teacher import TEACHER_STRIDE, Teacher
 
 SLOT_MULTIPLE = 8
+
+
+class Batch(NamedTuple):
+    pixels: Tensor  # uint8 [N, H, W, 3]
+    sizes: Tensor  # [N, 2]
+    targets: Targets
+    proposals: Tensor | None = None  # [N, R, 4], padded with zeros
+    teacher_features: Tensor | None = None  # [N, D, H / 16, W / 16]
+
+    def to(self, device: torch.device) -> "Batch":
+        def moved(tensor: Any) -> Any:
+            return None if tensor is None else tensor.to(device, non_blocking=True)
+
+        pixels, sizes, targets, *extras = self
+        targets = Targets(*map(moved, targets))
+        return Batch(moved(pixels), moved(sizes), targets, *map(moved, extras))
 
 
 class Piece(NamedTuple):
@@ -27,6 +43,7 @@ class Piece(NamedTuple):
 
 
 Scene = list[Piece]
+"""What one canvas shows: an image, or the four of a mosaic."""
 
 
 def paint(scenes: list[Scene], canvas: Size, blank: tuple[float, ...]) -> tuple[Tensor, Tensor]:
@@ -59,7 +76,7 @@ def targets_of(scenes: list[Scene], seeds: NDArray[np.int64]) -> Targets:
 
 
 def proposals_of(scenes: list[Scene], count: int) -> Tensor:
-    """They follow a view's true boxes. No recipe has both proposals and mosaics."""
+    """`[N, count, 4]`: each view's boxes past its true ones. Mosaics never have proposals."""
     regions = np.zeros((len(scenes), count, 4), dtype=np.float32)
     for row, ((_, objects, view, _, _),) in enumerate(scenes):
         moved = (view.boxes * view.recognisable[:, None])[len(objects) :]
@@ -67,11 +84,12 @@ def proposals_of(scenes: list[Scene], count: int) -> Tensor:
     return torch.from_numpy(regions)
 
 
-def hints_of(scenes: list[Scene], canvas: Size, teacher: Teacher) -> Tensor:
-    columns, rows = (side // HINT_STRIDE for side in canvas)
-    hints = torch.zeros(len(scenes), rows, columns, teacher.width).permute(0, 3, 1, 2)
+def teacher_features_of(scenes: list[Scene], canvas: Size, teacher: Teacher) -> Tensor:
+    columns, rows = (side // TEACHER_STRIDE for side in canvas)
+    features = torch.zeros(len(scenes), rows, columns, teacher.width).permute(0, 3, 1, 2)
     for row, scene in enumerate(scenes):
         for path, _, view, left, top in scene:
-            part, x, y = teacher.hints(path, view), left // HINT_STRIDE, top // HINT_STRIDE
-            hints[row, :, y : y + part.shape[1], x : x + part.shape[2]] = part
-    return hints
+            part = teacher.features_under(path, view)
+            x, y = left // TEACHER_STRIDE, top // TEACHER_STRIDE
+            features[row, :, y : y + part.shape[1], x : x + part.shape[2]] = part
+    return features

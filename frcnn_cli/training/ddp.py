@@ -1,9 +1,11 @@
-"""Making several processes learn exactly as one would from their joined batches."""
+"""DistributedDataParallel (DDP): several processes learn as one would from their joined batches."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from frcnn_cli.inference.fusing import layers_in
 
 
 class _GroupMean(torch.autograd.Function):
@@ -18,8 +20,16 @@ class _GroupMean(torch.autograd.Function):
         return _GroupMean.forward(_, *gradients)
 
 
-class SharedBatchNorm(nn.BatchNorm2d):
-    """Takes statistics over all processes' equal batches. torch's own cannot on the CPU."""
+class CpuSyncBatchNorm(nn.BatchNorm2d):
+    """Takes statistics over all processes' equal batches, which torch's can only on a GPU.
+
+    It shares `norm`'s parameters and buffers.
+    """
+
+    def __init__(self, norm: nn.BatchNorm2d) -> None:
+        super().__init__(norm.num_features, norm.eps, norm.momentum)
+        for name, tensor in norm.state_dict(keep_vars=True).items():
+            setattr(self, name, tensor)
 
     def forward(self, input: Tensor) -> Tensor:
         if not self.training:
@@ -38,9 +48,18 @@ class SharedBatchNorm(nn.BatchNorm2d):
         return normalised.to(input.dtype)
 
 
-def replicate(objective: nn.Module) -> nn.Module:
-    for layer in objective.modules():
-        if type(layer) is nn.BatchNorm2d:
-            layer.__class__ = SharedBatchNorm
-    # Subclasses, such as timm's, keep their own statistics, and all follow the leader's.
+def synchronise_batch_norms(model: nn.Module, device: torch.device) -> None:
+    """Swap each plain batch norm that is in training mode for one that spans the process group.
+
+    Subclasses stay, since timm's carry an activation that torch's conversion would drop. DDP
+    gives them the main process's statistics.
+    """
+    convert = nn.SyncBatchNorm.convert_sync_batchnorm if device.type == "cuda" else CpuSyncBatchNorm
+    for parent, name, layer in layers_in(model):
+        if type(layer) is nn.BatchNorm2d and layer.training:
+            setattr(parent, name, convert(layer))
+
+
+def replicate(objective: nn.Module, device: torch.device) -> nn.Module:
+    synchronise_batch_norms(objective, device)
     return nn.parallel.DistributedDataParallel(objective, gradient_as_bucket_view=True)

@@ -22,12 +22,12 @@ class Objective(nn.Module):
         batch: Tensor,
         sizes: Tensor,
         targets: Targets,
-        given: Tensor | None = None,
-        hints: Tensor | None = None,
+        proposals: Tensor | None = None,
+        teacher_features: Tensor | None = None,
     ) -> dict[str, Tensor]:
         if not self.imitation:
-            return self.model.losses(batch, sizes, targets, given)
+            return self.model.losses(batch, sizes, targets, proposals)
         maps: list[Tensor] = []
         with self.model.backbone.register_forward_hook(lambda *call: maps.extend(call[-1])):
-            losses = self.model.losses(batch, sizes, targets, given)
-        return losses | {"imitation": self.imitation(maps, hints)}
+            losses = self.model.losses(batch, sizes, targets, proposals)
+        return losses | {"imitation": self.imitation(maps, teacher_features)}

@@ -22,19 +22,19 @@ class Recipe:
     final_rate_share: float = 0.01
     max_gradient_norm: float = 5.0
     average_over: float = 0.05
-    """Saved weights are a running average over about this share of the steps so far."""
+    """Saved weights are an EMA over about this share of the steps so far."""
     augmentation: Augmentation = field(default_factory=Augmentation)
     seed: int = 0
     steps: int | None = None
     """The run's length, in place of `epochs`."""
     optimiser: Literal["adamw", "sgd"] = "adamw"
     rate_drops: tuple[float, ...] = ()
-    """In place of the cosine: how far into a stage the rate falls to a tenth, each time."""
+    """Step decay in place of the cosine: the shares of a stage at which the rate falls tenfold."""
     schedule: Schedule = "joint"
     step_shares: tuple[float, float, float, float] = (0.2, 0.5, 0.1, 0.2)
     """How the steps of alternating training share out the run."""
     svm_positive_weight: float = 30.0
-    """With the papers' 2 and few objects, an SVM all but gives up and calls everything negative."""
+    """The papers use 2, at which an SVM with few positives calls everything negative."""
     teacher: str | None = None
     """A timm vision transformer whose features the backbone also learns to give."""
 

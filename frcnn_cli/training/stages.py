@@ -1,16 +1,23 @@
 """The stages that learn by gradient: one for most recipes, and four for alternating training."""
 
-from dataclasses import replace
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.family import build
 from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.model_file import load_any
 from frcnn_cli.models.network import Network
+from frcnn_cli.models.transfer import transfer
+from frcnn_cli.models.zoo import locate
 from frcnn_cli.training.recipe import Recipe
+from frcnn_cli.training.run_folder import RunConfig
 
 COORDINATE_GRADIENT = 0.05
-"""At full strength it drowns the RPN's own loss, and the proposals collapse."""
+"""The share of the head's gradient that reaches the proposals' coordinates in non-approximate
+joint training. All of it would drown the RPN's own loss, and the proposals would collapse."""
 _TRUNKS = ("backbone", "pyramid", "rpn_trunk")
 _HEAD = ("shortcut", "head")
 
@@ -22,9 +29,33 @@ class Stage(NamedTuple):
     """The parts of the network that change, if not all."""
     start: float = 0.0
     end: float = 1.0
+    """The stage spans the run's progress from `start` to `end`."""
 
     def share_done(self, progress: float) -> float:
         return (progress - self.start) / (self.end - self.start)
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    step: int = 0
+    """The count of steps taken, in all stages."""
+    progress: float = 0.0
+    """The share of the run that is done, by its steps or by its minutes."""
+    stage: int = 0
+    stage_began: int = 0
+    """The count of steps taken before the present stage."""
+
+    def leave(self, stage: Stage) -> None:
+        self.progress, self.stage, self.stage_began = stage.end, self.stage + 1, self.step
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for field in fields(self):
+            setattr(self, field.name, state[field.name])
 
 
 def plan_stages(model: ModelConfig, recipe: Recipe) -> list[Stage]:
@@ -46,6 +77,14 @@ def plan_stages(model: ModelConfig, recipe: Recipe) -> list[Stage]:
         step._replace(start=ends[number] / ends[-1], end=ends[number + 1] / ends[-1])
         for number, step in enumerate(steps)
     ]
+
+
+def initial_model(config: RunConfig, stage: Stage, with_weights: bool) -> Network:
+    """The model for `stage`; `with_weights`, as the run's detector or classifier has them."""
+    if with_weights and config.init:
+        source, known = load_any(locate(config.init, config.init_hints))
+        return transfer(source, known.classes, ModelInfo(stage.model, config.classes))
+    return build(stage.model, len(config.classes), with_weights and config.pretrained)
 
 
 def prepare(model: Network, stage: Stage, recipe: Recipe) -> Network:

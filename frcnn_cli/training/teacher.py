@@ -17,10 +17,11 @@ from frcnn_cli.models.extractors import create_classifier
 from frcnn_cli.ops.boxes import TINY
 
 PATCHES = 320
-"""About how many the teacher cuts an image into."""
-HINT_STRIDE = 16
+"""About how many patches the teacher cuts an image into."""
+TEACHER_STRIDE = 16
+"""The pixels of a canvas to each cell of teacher features."""
 IMITATION_WEIGHT = 8.0
-"""Its gradient in the backbone is then about two thirds of the detector's."""
+"""At this weight, the imitation loss's gradient in the backbone is about 2/3 of the detector's."""
 
 
 def _patches_per_pixel(size: Size) -> float:
@@ -49,12 +50,13 @@ class Teacher:
         """`[rows, columns, width]`, spanning the whole image."""
         return cached(f"teachers/{self.name}-{PATCHES}", path, self._look)
 
-    def hints(self, path: Path, view: View) -> Tensor:
+    def features_under(self, path: Path, view: View) -> Tensor:
         """The features under each whole cell of a view: `[width, rows, columns]`."""
         height, width = view.pixels.shape[:2]
         x1, y1, x2, y2 = (2 * view.window - 1).tolist()
+        cell = TEACHER_STRIDE
         across, down = (
-            start + (torch.arange(side // HINT_STRIDE) + 0.5) * HINT_STRIDE / side * (end - start)
+            start + (torch.arange(side // cell) + 0.5) * cell / side * (end - start)
             for start, end, side in ((x1, x2, width), (y1, y2, height))
         )
         grid = torch.stack(torch.meshgrid(across, down, indexing="xy"), dim=2)
@@ -69,13 +71,13 @@ class Imitation(nn.Module):
         super().__init__()
         self.readers = nn.ModuleList(nn.Conv2d(each, width, 1) for each in channels[-2:])
 
-    def forward(self, maps: Sequence[Tensor], hints: Tensor) -> Tensor:
-        """The mean cosine distance. Hints are zero where the canvas shows no image."""
+    def forward(self, maps: Sequence[Tensor], wanted: Tensor) -> Tensor:
+        """The mean cosine distance to the teacher's features, which are zero over padding."""
         guess = sum(
-            F.interpolate(reader(level), hints.shape[2:], mode="bilinear")
+            F.interpolate(reader(level), wanted.shape[2:], mode="bilinear")
             for reader, level in zip(self.readers, maps[-2:], strict=True)
         )
         assert isinstance(guess, Tensor)
-        guess, length = guess.float(), hints.norm(dim=1)
-        cosine = (guess * hints).sum(dim=1) / (guess.square().sum(dim=1).sqrt() * length + TINY)
+        guess, length = guess.float(), wanted.norm(dim=1)
+        cosine = (guess * wanted).sum(dim=1) / (guess.square().sum(dim=1).sqrt() * length + TINY)
         return IMITATION_WEIGHT * ((1 - cosine) * (length > 0)).mean()

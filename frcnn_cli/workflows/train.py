@@ -87,11 +87,8 @@ def _train(
         f"and {len(data.validation):,} to validate"
     )
     started = time.monotonic() - (time.time() - began)
-    import torch
+    from frcnn_cli.training.trainer import Trainer
 
-    from frcnn_cli.training.loop import Trainer
-
-    torch.set_flush_denormal(True)  # Decayed weights would otherwise slow the CPU many times over.
     with _alone_in(run) if group.is_main else nullcontext():
         Trainer(run, config, data, torch_device(device), group, started).train()
 

@@ -13,7 +13,7 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.inference.export import export_onnx
 from frcnn_cli.models.family import build
 from frcnn_cli.models.info import ModelInfo
-from frcnn_cli.training.learner import Learner
+from frcnn_cli.training.optimiser import OptimiserStep
 from frcnn_cli.training.svm.region_features import RegionFeatures
 from tests.helpers import CAT, TINY_TRAINING, tiny
 
@@ -83,7 +83,7 @@ def test_training_on_a_file_of_proposals_with_no_box_regression(frcnn, shapes, t
 def test_steps_3_and_4_leave_the_one_trunk_unchanged_even_across_a_resume(
     frcnn, shapes, monkeypatch
 ):
-    real = Learner.step
+    real = OptimiserStep.step
 
     def stop_in_step_4(learner, *arguments):
         if Path("run/step-3.safetensors").exists():
@@ -91,7 +91,7 @@ def test_steps_3_and_4_leave_the_one_trunk_unchanged_even_across_a_resume(
         return real(learner, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "step", stop_in_step_4)
+        patch.setattr(OptimiserStep, "step", stop_in_step_4)
         options = ("--out", "run", "--epochs", 3, "--schedule", "alternating", *TINY_TRAINING)
         assert frcnn("train", "--dataset", shapes, *options).code != 0
     assert frcnn("train", "--resume", "run", "--device", "cpu").code == 0
@@ -117,7 +117,7 @@ def test_the_stages_share_out_the_minutes(frcnn, shapes, monkeypatch):
 
         return call
 
-    monkeypatch.setattr(Learner, "step", slow(Learner.step))
+    monkeypatch.setattr(OptimiserStep, "step", slow(OptimiserStep.step))
     monkeypatch.setattr(RegionFeatures, "of", slow(RegionFeatures.of))
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     run = train(frcnn, shapes, "--arch sppnet --minutes 3")

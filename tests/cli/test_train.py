@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from frcnn_cli.training.learner import Learner
+from frcnn_cli.training.optimiser import OptimiserStep
 from tests.helpers import TINY_TRAINING
 
 
@@ -15,14 +15,14 @@ def train(frcnn, shapes, *options):
 
 
 def fail_at_step(monkeypatch, failing_step, failure):
-    real = Learner.step
+    real = OptimiserStep.step
 
     def step(self, batch, number, progress):
         if number == failing_step:
             failure(self)
         return real(self, batch, number, progress)
 
-    monkeypatch.setattr(Learner, "step", step)
+    monkeypatch.setattr(OptimiserStep, "step", step)
 
 
 def interrupt(_):
@@ -71,13 +71,13 @@ def test_a_resumed_run_ends_as_an_unbroken_one(frcnn, shapes, monkeypatch, tmp_p
 
 def test_the_schedule_fits_the_minutes(frcnn, shapes, monkeypatch, tmp_path):
     clock = [0.0]
-    real = Learner.step
+    real = OptimiserStep.step
 
     def slow_step(*arguments):
         clock[0] += 10
         return real(*arguments)
 
-    monkeypatch.setattr(Learner, "step", slow_step)
+    monkeypatch.setattr(OptimiserStep, "step", slow_step)
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     assert train(frcnn, shapes, "--minutes", 3).code == 0
     assert 140 <= clock[0] <= 180

@@ -20,8 +20,8 @@ from frcnn_cli.models.rcnn import warp
 from frcnn_cli.models.svd import truncate
 from frcnn_cli.models.transfer import reconfigure, transfer
 from frcnn_cli.ops.sampling import Samples
-from frcnn_cli.training.batches import Batch
-from frcnn_cli.training.learner import Learner
+from frcnn_cli.training.collate import Batch
+from frcnn_cli.training.optimiser import OptimiserStep
 from frcnn_cli.training.recipe import Recipe, paper_recipe
 from frcnn_cli.training.stages import plan_stages
 from tests.helpers import make_targets, random_boxes, tiny
@@ -55,7 +55,7 @@ def test_every_preset_takes_a_step_and_comes_back_from_its_file(preset, tmp_path
     for weight in trained:
         weight.register_post_accumulate_grad_hook(reached.add)
     batch = Batch(pictures(), SIZES, make_targets(random_boxes(2, 3, extent=48)), given)
-    losses = Learner(model, recipe, torch.device("cpu")).step(batch, 0, 0.5)
+    losses = OptimiserStep(model, recipe, torch.device("cpu")).step(batch, 0, 0.5)
     assert all(loss.isfinite() for loss in losses.values()) and losses["class"] > 0
     assert ("rpn_box" in losses) == (config.arch in WITH_RPN) and len(reached) == len(trained)
     assert not torch.equal(before, model.head.logits.weight)

@@ -24,17 +24,18 @@ def small_teacher(monkeypatch):
     monkeypatch.setattr(teacher, "create_classifier", create)
 
 
-def test_hints_lie_over_the_pixels_that_they_describe(shapes, monkeypatch):
+def test_features_lie_over_the_pixels_that_they_describe(shapes, monkeypatch):
     def colours(self, path):
         return np.array(Image.open(path).reduce(4))[..., np.arange(self.width) % 3]
 
     monkeypatch.setattr(teacher.Teacher, "features", colours)
-    recipe = Recipe(augmentation=Augmentation(zoom=(1.5, 3), colour=0, mosaic=0.5), teacher="any")
+    augmentation = Augmentation(zoom=(1.5, 3), colour=0, mosaic=0.5, vertical_flip=0.5)
+    recipe = Recipe(augmentation=augmentation, teacher="any")
     batches = Batches(open_source(str(shapes)).load("all"), TINY, recipe)
     errors = []
-    for pixels, *_, hints in (batches[step] for step in range(8)):
+    for pixels, *_, features in (batches[step] for step in range(8)):
         centres = F.avg_pool2d(pixels.permute(0, 3, 1, 2)[..., 6:, 6:].float(), 4, 16)
-        errors.append((hints[:, :3] - centres).abs().mean(dim=1)[hints.any(dim=1)])
+        errors.append((features[:, :3] - centres).abs().mean(dim=1)[features.any(dim=1)])
     errors = torch.cat(errors)
     assert len(errors) > 1000
     assert errors.mean() < 8 and (errors > 60).float().mean() < 0.002

@@ -168,8 +168,9 @@ def _distinct_anyway(one: _Cues, other: _Cues) -> bool:
 
 
 def _nearer_own_mean(ours: Array, theirs: Array) -> float:
-    """Each object is judged without the quarter of its class most like it: itself and its copies."""
+    """The share of `ours` nearer their own mean, taken without each one's likely copies."""
     distances = np.square(ours[:, None] - ours).sum(axis=2)
+    # Copies are among the nearest quarter.
     our_means = ours[distances.argsort(axis=1, kind="stable")[:, len(ours) // 4 :]].mean(axis=1)
     to_own, to_other = (np.square(ours - mean).sum(axis=1) for mean in (our_means, theirs.mean(0)))
     return float((to_own < to_other).mean())

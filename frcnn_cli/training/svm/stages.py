@@ -10,17 +10,29 @@ from frcnn_cli.console import counted, notice, track
 from frcnn_cli.geometry import Array, box_sides, shared_area
 from frcnn_cli.models.box_head import BoxHead
 from frcnn_cli.models.network import Network
+from frcnn_cli.models.transfer import reconfigure
 from frcnn_cli.ops.boxes import encode
 from frcnn_cli.ops.matching import IGNORED_COVER
-from frcnn_cli.training.pace import MINING_ENDS, POSITIVES_END
 from frcnn_cli.training.recipe import Recipe
+from frcnn_cli.training.run_folder import RunConfig
+from frcnn_cli.training.setup.plan import TrainingData
 from frcnn_cli.training.svm.linear_models import NEVER, MinedSvm, fit_ridge, gain_for
 from frcnn_cli.training.svm.region_features import RegionFeatures
+from frcnn_cli.training.time_budget import MINING_ENDS, POSITIVES_END, TimeBudget
 
 LEAST_IMAGES = 8
 NEGATIVE_IOU, REGRESSED_IOU = 0.3, 0.6
 PAIRS_PER_OBJECT, PAIRS_PER_CLASS = 8, 3000
-"""These bound the regressors' memory and time."""
+"""Limits on the box regressors' examples, which bound their memory and time."""
+
+
+def fit_svms(tuned: Network, config: RunConfig, data: TrainingData, budget: TimeBudget) -> Network:
+    """The run's final model: `tuned`, with SVMs and box regressors in place of its softmax."""
+    assert data.proposals
+    features = RegionFeatures(tuned, data.train, data.proposals)
+    model = reconfigure(tuned, config.model, len(config.classes))
+    SvmStages(model, features, config.recipe, budget.is_before).fit()
+    return model
 
 
 class SvmStages:
@@ -33,7 +45,7 @@ class SvmStages:
     ) -> None:
         """`has_time` tells whether a given share of the run's minutes is still to be reached."""
         assert isinstance(model.head, BoxHead)
-        self.head, self.rule, self.features = model.head, model.config.head, features
+        self.head, self.config, self.features = model.head, model.config.head, features
         self.rng, self.has_time = np.random.default_rng(recipe.seed), has_time
         self.positive_weight = recipe.svm_positive_weight
         self.classes = features.dataset.classes
@@ -50,7 +62,7 @@ class SvmStages:
     def fit(self) -> None:
         """Write the fitted models into the head's last layers."""
         positives, pairs = self._collect()
-        if self.rule.regression != "none":
+        if self.config.regression != "none":
             self._regress(pairs)
         pairs.clear()
         self.head.logits.weight.zero_()
@@ -77,7 +89,7 @@ class SvmStages:
             objects, proposals, overlaps = self.features.regions(image)
             real = np.flatnonzero(~objects["crowd"])
             near, owners = [], []
-            for own in real if self.rule.regression != "none" else ():
+            for own in real if self.config.regression != "none" else ():
                 if len(pairs[objects["label"][own]]) < PAIRS_PER_CLASS:
                     fits = (overlaps[:, own] > REGRESSED_IOU) & (overlaps.argmax(axis=1) == own)
                     chosen = self.rng.permutation(np.flatnonzero(fits))[:PAIRS_PER_OBJECT]
@@ -88,7 +100,7 @@ class SvmStages:
             for label, row in zip(objects["label"][real], hidden, strict=False):
                 positives[label].append(row.copy())
             ends = torch.tensor(objects["box"][owners]), torch.tensor(boxes[len(real) :])
-            deltas = encode(*ends, self.rule.delta_weights).numpy()
+            deltas = encode(*ends, self.config.delta_weights).numpy()
             rows = pooled[len(real) :].astype(np.float16)
             for label, *pair in zip(objects["label"][owners], rows, deltas, strict=True):
                 pairs[label].append((pair[0], pair[1]))

@@ -1,23 +1,23 @@
-import json
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from frcnn_cli.data.dataset import OBJECT, Dataset
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import COMPACT, PRESETS
-from frcnn_cli.training.keeper import Keeper
 from frcnn_cli.training.setup.auto_anchor import (
     best_anchor_iou,
     fit_anchors,
     fit_input,
     fit_to_crowds,
     input_sides,
+    make_room_for_detections,
 )
 from frcnn_cli.training.setup.options import TrainingOptions
 from frcnn_cli.training.setup.plan import plan_run
-from tests.helpers import TINY_TRAINING
 
 
 def dataset_of(width, height, count=5):
@@ -38,15 +38,23 @@ def test_small_thin_and_many_objects_are_made_room_for():
     assert fit_to_crowds(COMPACT, dataset_of(20, 20, 300)).output.max_detections >= 300
 
 
-def test_a_run_of_no_set_length_stops_when_it_stops_gaining(frcnn, shapes, monkeypatch):
-    scores = iter([0.9] + [0.5] * 50)
-    monkeypatch.setattr(Keeper, "validate", lambda *_: next(scores))
-    monkeypatch.setattr("frcnn_cli.training.setup.plan.PATIENCE", 1)
-    assert (
-        "Stopping early" in frcnn("train", "--dataset", shapes, "--out", "run", *TINY_TRAINING).err
-    )
-    result = json.loads(Path("run/result.json").read_text())
-    assert (result["best_epoch"], result["epochs"]) == (1, 2)
+@pytest.mark.parametrize("preset", ["compact", "single-map", "fpn"])
+@pytest.mark.parametrize("shape", [(100, 150), (20, 20), (300, 40), (2, 800), (1100, 3)])
+def test_boxes_of_one_shape_get_distinct_anchors(preset, shape):
+    rpn = fit_anchors(PRESETS[preset], dataset_of(*shape)).rpn
+    sizes = [size for level in rpn.sizes for size in level]
+    assert len(rpn.ratios) == 3 and len(sizes) == sum(map(len, PRESETS[preset].rpn.sizes))
+    assert all(np.diff(np.log(values)).min() > np.log(1.3) for values in (rpn.ratios, sizes))
+
+
+def test_the_one_shape_is_among_the_anchors():
+    assert fit_anchors(COMPACT, dataset_of(60, 300)).rpn.ratios == (3.57, 5, 7)
+
+
+def test_room_for_detections_leaves_a_paper_s_other_settings():
+    paper = PAPER_PRESETS["faster-rcnn-vgg16"]
+    roomy = make_room_for_detections(paper, dataset_of(20, 20, 300))
+    assert roomy == replace(paper, output=replace(paper.output, max_detections=600))
 
 
 def test_a_preset_of_the_same_layers_takes_over_a_detector_s_weights(shapes):

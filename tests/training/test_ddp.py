@@ -11,7 +11,7 @@ from frcnn_cli.data.sources import open_source
 from frcnn_cli.distributed import run_distributed
 from frcnn_cli.models.faster_rcnn import FasterRCNN
 from frcnn_cli.training.batches import Batches
-from frcnn_cli.training.ddp import replicate
+from frcnn_cli.training.ddp import replicate, synchronise_batch_norms
 from frcnn_cli.training.objective import Objective
 from frcnn_cli.training.recipe import Recipe
 from tests.helpers import TINY, TINY_TRAINING
@@ -21,7 +21,9 @@ def gradients(folder, group):
     torch.set_num_threads(1)  # Threads change the order of sums, and so the rounding.
     torch.manual_seed(0)
     model = FasterRCNN(TINY, 2).train()
-    objective = replicate(Objective(model)) if group.size > 1 else Objective(model)
+    objective = (
+        replicate(Objective(model), torch.device("cpu")) if group.size > 1 else Objective(model)
+    )
     dataset = open_source(str(folder)).load("all")
     pixels, sizes, targets, *_ = Batches(dataset, TINY, Recipe(), group.rank, group.size)[0]
     images = model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
@@ -34,6 +36,18 @@ def test_two_processes_give_one_process_s_gradients(shapes, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     one, two = (run_distributed(partial(gradients, shapes), "cpu", count) for count in (1, 2))
     torch.testing.assert_close(two, one, atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_synchronised_norms_hold_the_very_tensors_of_the_plain_ones(device):
+    model = FasterRCNN(TINY, 2).train()
+    before = model.state_dict(keep_vars=True)
+    synchronise_batch_norms(model, torch.device(device))
+    after = model.state_dict(keep_vars=True)
+    assert list(after) == list(before) and all(after[name] is before[name] for name in before)
+    kinds = {type(layer) for layer in model.modules()}
+    assert torch.nn.BatchNorm2d not in kinds
+    assert (torch.nn.SyncBatchNorm in kinds) == (device == "cuda")
 
 
 def test_two_processes_give_one_process_s_ap(frcnn, trained):
@@ -60,7 +74,7 @@ def test_training_under_torchrun(shapes, tmp_path, monkeypatch):
     )
 
 
-def test_a_member_s_error_comes_back_plain(frcnn, shapes):
+def test_a_process_s_error_comes_back_plain(frcnn, shapes):
     outcome = frcnn("train", "--dataset", shapes, "--devices", 2, "--batch", 3, *TINY_TRAINING)
     assert outcome.code == 2 and "cannot be shared by 2" in outcome.err
 

@@ -1,0 +1,90 @@
+"""Scoring a run's weights on its validation images."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from frcnn_cli.distributed import ProcessGroup
+from frcnn_cli.evaluation.results import tabulate
+from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_table
+from frcnn_cli.inference.torch_backend import TorchBackend
+from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.network import Network
+from frcnn_cli.training.run_folder import RunConfig
+from frcnn_cli.training.setup.plan import TrainingData
+from frcnn_cli.training.time_budget import TimeBudget
+
+MOST_IMAGES = 500
+IMAGES_PER_MINUTE = 40
+TRAINED_PER_VALIDATED = 6
+"""Short epochs skip validation until this many images were trained on for each that it takes."""
+
+
+class Validation(NamedTuple):
+    map: float | None
+    """On the first `images` validation images. None where those hold no object."""
+    images: int
+    is_whole: bool
+    """False where the time ran out before the last image."""
+    detections: NDArray[np.void]
+    """`RESULT` records."""
+
+    @property
+    def whole_map(self) -> float | None:
+        return self.map if self.is_whole else None
+
+
+class Validator:
+    """Scores on one fixed sample of the validation set, which may be empty."""
+
+    def __init__(
+        self, config: RunConfig, data: TrainingData, device: torch.device, budget: TimeBudget
+    ) -> None:
+        most = min(IMAGES_PER_MINUTE * (config.recipe.minutes or math.inf), MOST_IMAGES)
+        self.dataset = data.validation.sample(math.ceil(most), 0)
+        self.metric, self._proposals, self._classes = data.metric, data.proposals, config.classes
+        self._device, self._budget = device, budget
+        self._batches = len(self.dataset) / config.recipe.batch_size
+        self.latest_step = 0
+        self._latest_seconds: float | None = None
+
+    def expected_seconds(self) -> float:
+        # Until it has been timed, suppose that validating an image costs as much as learning it.
+        return self._latest_seconds or self._budget.seconds_per_step * self._batches
+
+    def is_due(self, step: int) -> bool:
+        """Whether the epoch that ends with `step` should be followed by a validation."""
+        steps = step - self.latest_step
+        affordable = self._budget.affords_validation(self.expected_seconds(), steps)
+        return affordable and steps >= TRAINED_PER_VALIDATED * self._batches
+
+    def validate(self, model: Network, step: int, group: ProcessGroup) -> Validation | None:
+        """Every process of `group` takes a share. None where there are no validation images."""
+        if not len(self.dataset):
+            return None
+        began, share = self._budget.seconds(), []
+        backend = TorchBackend(model, ModelInfo(model.config, self._classes), self._device)
+        for each in detect_share(backend, self.dataset, group, self._proposals):
+            share.append(each)
+            if self._budget.must_wrap_up():
+                break
+        found = join_shares(share, group)
+        self.latest_step, self._latest_seconds = step, self._budget.seconds() - began
+        detections, images = tabulate(found, self.dataset.classes), len(found)
+        score = self.score(detections, images)
+        return Validation(score, images, images == len(self.dataset), detections)
+
+    def score(self, detections: NDArray[np.void], images: int) -> float | None:
+        """The mAP of `detections` on the first `images` validation images."""
+        first = self.dataset.subset(range(images))
+        return score_table(first, detections[detections["image"] < images], self.metric).map
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"validated_step": self.latest_step, "validation_seconds": self._latest_seconds}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.latest_step = state["validated_step"]
+        self._latest_seconds = state["validation_seconds"]
