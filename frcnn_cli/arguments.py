@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from frcnn_cli.errors import UsageError
 
@@ -10,6 +11,7 @@ Numbers = str | float | Iterable[float]
 
 SIDES = range(32, 8193)
 MOST_LISTED = 30
+SELECTIVE_SEARCH = "selective-search"
 
 
 def _parts(value: Numbers, separators: str = ",") -> list[float]:
@@ -53,3 +55,18 @@ def parse_size(value: Numbers | None) -> tuple[int | None, int | None]:
             f"--size takes SHORT or SHORT,LONG, from {SIDES[0]} to {SIDES[-1]} pixels."
         )
     return int(sides[0]), int(sides[1]) if sides[1:] else None
+
+
+def proposals_file(typed: str | None, *names: str) -> Path | None:
+    """The absolute path that `--proposals` gives, unless it gives one of `names`."""
+    if typed is None or typed in names:
+        return None
+    if not (path := Path(typed).expanduser()).exists():
+        raise UsageError(f"--proposals takes {', '.join(names)} or a path, and '{typed}' is none.")
+    return path.resolve()
+
+
+def svd_ranks(svd: bool, ranks: Numbers | None) -> tuple[int, ...] | None:
+    """Empty for the default ranks, and None for no SVD."""
+    given = tuple(map(int, parse_numbers("--svd-ranks", ranks, 1, 2**16)))
+    return given if svd or given else None

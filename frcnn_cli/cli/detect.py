@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from frcnn_cli import arguments
 from frcnn_cli.arguments import comma_list
 from frcnn_cli.cli import options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
@@ -87,7 +88,7 @@ def detect(
         classes=wanted,
         device=device,
         engine=engine,
-        svd=options.svd_ranks(svd, svd_ranks) or svd,
+        svd=arguments.svd_ranks(svd, svd_ranks) or svd,
         proposal_count=proposal_count,
         hints=checkpoint_hints(**checkpoint),
         max_megapixels=max_megapixels or MAX_MEGAPIXELS,

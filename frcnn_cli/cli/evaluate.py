@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,11 +10,8 @@ import typer
 
 from frcnn_cli.cli import completion, options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
-from frcnn_cli.console import notice
-from frcnn_cli.errors import UsageError
 from frcnn_cli.models.checkpoint_options import (
     CheckpointOptions,
-    checkpoint_hints,
 )
 
 if TYPE_CHECKING:
@@ -37,13 +33,14 @@ def evaluate(
         typer.Option(exists=True, help="Score COCO results, VOC comp4 files or detect's output."),
     ] = None,
     dataset: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             help="A set's name or a path.",
             autocompletion=completion.datasets,
             show_default="the model's own",
         ),
     ] = None,
+    images: Annotated[Path | None, typer.Option(help="Where the images lie.")] = None,
     split: Annotated[
         str | None, typer.Option(help="Such as val, test or held-out.", show_default="test")
     ] = None,
@@ -86,52 +83,38 @@ def evaluate(
 
     Example: frcnn eval --dataset voc2007 --metric voc07
     """
-    from frcnn_cli.devices import require_device
-    from frcnn_cli.files import new_run_folder
-    from frcnn_cli.models.config import WITH_RPN
-    from frcnn_cli.models.overrides import Overrides
-    from frcnn_cli.workflows.evaluate import Measurement
-    from frcnn_cli.workflows.lookup import chosen_or_newest, info_of, load_test_set
+    from frcnn_cli.workflows import evaluate as workflow
 
-    if detections and (model or proposals):
-        raise UsageError(f"Give {'--model' if model else '--proposals'} or --detections, not both.")
-    require_device(device)
-    listed = options.proposals_file(proposals, options.SELECTIVE_SEARCH, "rpn")
-    overrides = Overrides(
-        options.svd_ranks(svd, svd_ranks), proposal_count, proposals not in (None, "rpn"), mode,
-        rpn_scores, rpn_regression, box_regression,
-    )  # fmt: skip
-    model_is_idle = (
-        metric == Metric.RECALL and overrides.outside_proposals and dataset and not model
+    result = workflow.evaluate(
+        model,
+        detections=detections,
+        dataset=dataset,
+        images=images,
+        split=split,
+        metric=metric.value if metric else None,
+        limit=limit,
+        report=report,
+        save_results=save_results,
+        out=out,
+        device=device,
+        devices=devices,
+        engine=engine,
+        proposals=proposals,
+        mode=mode,
+        proposal_count=proposal_count,
+        rpn_scores=rpn_scores,
+        rpn_regression=rpn_regression,
+        box_regression=box_regression,
+        svd=svd,
+        svd_ranks=svd_ranks,
+        **checkpoint,
     )
-    hints = checkpoint_hints(**checkpoint)
-    files = None if detections or model_is_idle else chosen_or_newest(model, hints)
-    if files and proposals == "rpn" and (arch := info_of(files).config.arch) not in WITH_RPN:
-        raise UsageError(f"{files.name} is a {arch}, which has no RPN.")
-    test = load_test_set(dataset, split, files)
-    part = test.first(limit)
-    measurement = Measurement(files, overrides, detections, listed, engine, device, devices)
-    if metric == Metric.RECALL:
-        measured = measurement.of_proposals(test.dataset, part)
-    else:
-        measured = measurement.of_detections(test.dataset, part, str(metric or test.source.metric))
-    if not measured:
-        return
-    score, report = measured.score, report or metric == Metric.RECALL
-    headline = f"{score.title}: {score.required_map:.4f}"
-    if as_json:
-        print(json.dumps(asdict(score)))
-    else:
-        _show(score)
-        print(f"\n{headline}")
-    folder = (out or new_run_folder("eval")) if report or save_results else None
-    if folder and save_results:
-        notice(f"Saved {measured.save_results(folder)}")
-    if folder and report:
-        from frcnn_cli.evaluation.report import Report
-
-        subject = f"{measured.subject} against {Path(test.source.locator).name} ({test.split})"
-        notice(f"Saved {Report(folder, part, measured.results, score).write(subject)}")
+    if result and as_json:
+        print(json.dumps(result.to_dict()))
+    elif result:
+        _show(result)
+        print(f"\n{workflow.describe_images(result.images, result.seen_in_training)}")
+        print(f"{result.title}: {result.map:.4f}")
 
 
 def _show(score: "Score") -> None:

@@ -7,11 +7,9 @@ import typer
 
 from frcnn_cli.cli import completion, options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
-from frcnn_cli.console import notice, printable
-from frcnn_cli.errors import UsageError
+from frcnn_cli.console import printable
 from frcnn_cli.models.checkpoint_options import (
     CheckpointOptions,
-    checkpoint_hints,
 )
 
 
@@ -26,13 +24,14 @@ def export(
     half: Annotated[bool, typer.Option("--half", help="Layers in half precision.")] = False,
     int8: Annotated[bool, typer.Option("--int8", help="Heavy layers in 8 bits.")] = False,
     dataset: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             help="Calibrates --int8, and measures what it or --half costs.",
             show_default="the model's own, if it is on this machine",
             autocompletion=completion.datasets,
         ),
     ] = None,
+    images: Annotated[Path | None, typer.Option(help="Where the images lie.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="Images to measure that cost on.")] = 200,
     device: options.Device = "auto",
     svd: options.Svd = False,
@@ -45,24 +44,24 @@ def export(
 
     Example: frcnn export --onnx --out detector.onnx
     """
-    from frcnn_cli.devices import require_device
-    from frcnn_cli.models.overrides import Overrides
-    from frcnn_cli.workflows.export import ship
-    from frcnn_cli.workflows.lookup import chosen_or_newest
+    from frcnn_cli.workflows import export as workflow
 
-    if not onnx:
-        raise UsageError("Name the format: frcnn export --onnx")
-    if half and int8:
-        raise UsageError("Give --half or --int8, not both.")
-    if out and out.suffix.lower() != ".onnx":
-        raise UsageError(f"--out must end in .onnx, which {out} does not.")
-    require_device(device)
-    files = chosen_or_newest(model, checkpoint_hints(**checkpoint))
-    files = files.overridden(Overrides(options.svd_ranks(svd, svd_ranks), proposal_count))
-    path, agreement, cost = ship(files, out, half, int8, dataset, limit, device)
-    notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
-    if cost:
-        print(f"mAP ({cost.metric}): {cost.before:.4f} in float32, {cost.after:.4f} as exported")
-    elif half:
-        notice("Give --dataset to measure what half precision costs in mAP.")
-    print(printable(path))
+    result = workflow.export(
+        model,
+        onnx=onnx,
+        out=out,
+        half=half,
+        int8=int8,
+        dataset=dataset,
+        images=images,
+        limit=limit,
+        device=device,
+        svd=svd,
+        svd_ranks=svd_ranks,
+        proposal_count=proposal_count,
+        **checkpoint,
+    )
+    if result.metric:
+        before, after = result.float32_map, result.exported_map
+        print(f"mAP ({result.metric}): {before:.4f} in float32, {after:.4f} as exported")
+    print(printable(result.path))

@@ -5,12 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from frcnn_cli.arguments import parse_numbers
 from frcnn_cli.cli import completion
-from frcnn_cli.errors import UsageError
 from frcnn_cli.models.config import SearchMode
-
-SELECTIVE_SEARCH = "selective-search"
 
 Device = Annotated[
     str, typer.Option(help="auto, cpu, cuda or cuda:N.", autocompletion=completion.devices)
@@ -57,16 +53,3 @@ TrainedModel = Annotated[
         show_default="the newest finished run, else the bundled model",
     ),
 ]
-
-
-def proposals_file(typed: str | None, *names: str) -> Path | None:
-    """The absolute path that `--proposals` gives, unless it gives one of `names`."""
-    if typed is None or typed in names:
-        return None
-    if not (path := Path(typed).expanduser()).exists():
-        raise UsageError(f"--proposals takes {', '.join(names)} or a path, and '{typed}' is none.")
-    return path.resolve()
-
-
-def svd_ranks(svd: bool, ranks: str | None) -> tuple[int, ...] | None:
-    return tuple(map(int, parse_numbers("--svd-ranks", ranks, 1, 2**16))) if svd or ranks else None

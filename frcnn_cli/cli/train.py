@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from frcnn_cli.arguments import SIDES, parse_numbers
+from frcnn_cli.arguments import SELECTIVE_SEARCH, SIDES, parse_numbers, proposals_file
 from frcnn_cli.cli import completion, options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import printable
@@ -111,7 +111,7 @@ def train(
     ] = None,
     proposals: Annotated[
         str, options.experiment(help="selective-search, or a file or folder of proposals.")
-    ] = options.SELECTIVE_SEARCH,
+    ] = SELECTIVE_SEARCH,
     mode: options.Mode = None,
     proposal_count: options.ProposalCount = None,
     box_regression: options.BoxRegression = True,
@@ -129,7 +129,7 @@ def train(
     from frcnn_cli.workflows.train import resume_run, start_run
 
     hints, design = split_training_options(init, **checkpoint)
-    file = options.proposals_file(proposals, options.SELECTIVE_SEARCH)
+    file = proposals_file(proposals, SELECTIVE_SEARCH)
     sides = parse_numbers("--scales", scales, SIDES[0], SIDES[-1])
     request = TrainingOptions(
         arch, preset, backbone, pretrained, init, hints, (design.short_side, design.long_side),

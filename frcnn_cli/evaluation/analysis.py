@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.evaluation.voc_ap import MATCH_IOU, precision_envelope, ranked_hits
-from frcnn_cli.geometry import Array, box_iou
+from frcnn_cli.evaluation.voc_ap import MATCH_IOU
+from frcnn_cli.geometry import box_iou
 
 NEAR_IOU = 0.1
 CAUSES = {
@@ -20,42 +20,11 @@ CAUSES = {
 
 
 @dataclass(frozen=True)
-class Curves:
-    precision_recall: dict[str, tuple[Array, Array]]
-    """Each class's recalls, rank by rank, and the best precision at that recall or more."""
-    thresholds: Array
-    f1: Array
-    """Over all classes together, for each of `thresholds`."""
-
-    @property
-    def best(self) -> tuple[float, float]:
-        """The score threshold with the best F1, and that F1."""
-        if not len(self.f1):
-            return 0.5, 0.0
-        return float(self.thresholds[self.f1.argmax()]), float(self.f1.max())
-
-
-@dataclass(frozen=True)
 class Errors:
     by_cause: dict[str, int]
     by_image: NDArray[np.int64]
     confusion: NDArray[np.int64]
     """True class by predicted class; the last row and column stand for the background."""
-
-
-def trace_curves(dataset: Dataset, results: NDArray[np.void]) -> Curves:
-    ranked = ranked_hits(dataset, results)
-    curves = {
-        name: (np.cumsum(hits) / wanted, precision_envelope(np.cumsum(hits))[:-1])
-        for name, (_, hits, wanted) in ranked.items()
-    }
-    scores = np.concatenate([each.scores for each in ranked.values()])
-    hits = np.concatenate([each.hits for each in ranked.values()])
-    order = np.argsort(-scores, kind="stable")
-    wanted = sum(each.wanted for each in ranked.values())
-    f1 = 2 * np.cumsum(hits[order]) / (np.arange(1, len(order) + 1) + wanted)
-    last_of_a_tie = np.diff(scores[order], append=-np.inf) < 0
-    return Curves(curves, scores[order][last_of_a_tie], f1[last_of_a_tie])
 
 
 def find_errors(dataset: Dataset, results: NDArray[np.void]) -> Errors:

@@ -1,150 +1,173 @@
 """Saved detections: COCO results, VOC `comp4` files, or the JSON of `frcnn detect`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from frcnn_cli.console import counted, notice
-from frcnn_cli.data.class_names import VOC_CLASSES, match_classes
+from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.formats.coco import Id, id_text
+from frcnn_cli.data.formats.coco import id_text
 from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.data.tree import walk_files
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.evaluation.results import RESULT
-from frcnn_cli.evaluation.saved_records import Box, checked, find_images, json_records
-from frcnn_cli.files import write_file
-from frcnn_cli.geometry import to_xywh
+from frcnn_cli.evaluation.coco_results import HEADER_KEY, CocoResult, Header, category_names
+from frcnn_cli.evaluation.image_index import ImageIndex
+from frcnn_cli.evaluation.image_matching import NOWHERE, SavedImage, match_images
+from frcnn_cli.evaluation.results import RESULT, Predictions
+from frcnn_cli.evaluation.saved_records import Box, checked, json_records, left_out, starts_with
 
 _COMP4_NAME = re.compile(r"comp\d.*?_det_[a-z]+_(.+)\.txt", re.IGNORECASE)
 _HIGH_THRESHOLD = 0.25
 
 
-class _Row(NamedTuple):
-    image: str
-    """An image's id, or its path."""
-    name: str | None
-    box: Box
-    score: float
-
-
-class _CocoResult(msgspec.Struct):
-    image_id: Id
-    category_id: Id
-    bbox: Box
-    score: float
-
-
-class _OurDetection(msgspec.Struct):
+class _Detection(msgspec.Struct, gc=False):
     label: str
     box: Box
     score: float
 
 
-class _OurImage(msgspec.Struct):
+class _DetectRecord(msgspec.Struct):
     image: str
-    detections: list[_OurDetection]
+    detections: list[_Detection]
+    digest: str | None = None
+    width: int | None = None
+    height: int | None = None
+    frame: int | None = None
 
 
-def read_detections(path: Path, dataset: Dataset) -> NDArray[np.void]:
-    """Match images by id, path or file name, and classes by name or the label file's ids."""
-    rows = list(_read_rows(path, dataset))
-    images = find_images({row.image for row in rows}, dataset)
-    names = [name for name in {row.name for row in rows} if name is not None]
-    labels = dict(zip(names, match_classes(names, dataset.classes), strict=True))
-    if strangers := sorted(name for name, image in images.items() if image < 0):
-        if len(strangers) == len(images):
+class MatchedDetections(NamedTuple):
+    dataset: Dataset
+    """The images that the file speaks for."""
+    found: Predictions
+    notes: list[str]
+    """What was left out or assumed."""
+
+
+@dataclass
+class SavedDetections:
+    """A file's detections, under the file's own names for images and classes."""
+
+    path: Path
+    images: list[SavedImage] = field(default_factory=list)
+    classes: dict[str, int] = field(default_factory=dict)
+    """Each class's label; in COCO results, each category id's."""
+    rows: list[tuple[int, int, Box, float]] = field(default_factory=list)
+    """As `RESULT`, indexing `images` and `classes`."""
+    is_coco: bool = False
+    lists_images: bool = False
+    """It names every image that was looked at, and not only those with a detection."""
+    header: Header | None = None
+    notes: list[str] = field(default_factory=list)
+    _by_id: dict[str, int] = field(default_factory=dict)
+
+    @staticmethod
+    def read(path: Path) -> "SavedDetections":
+        saved = SavedDetections(path)
+        files = walk_files(path) if path.is_dir() else [path]
+        if comp4 := [each for each in files if _COMP4_NAME.fullmatch(each.name)]:
+            for each in comp4:
+                saved._add_comp4(each)
+        else:
+            saved._add_json()
+        return saved
+
+    def _add(self, image: int, name: str, box: Box, score: float) -> None:
+        self.rows.append((image, self.classes.setdefault(name, len(self.classes)), box, score))
+
+    def _image_with_id(self, id: str, digest: str | None = None) -> int:
+        if id not in self._by_id:
+            self._by_id[id] = len(self.images)
+            self.images.append(SavedImage(id, digest, is_id=True))
+        return self._by_id[id]
+
+    def _add_comp4(self, path: Path) -> None:
+        name = _COMP4_NAME.sub(r"\1", path.name)
+        if name in self.classes:
+            raise FrcnnError(f"{self.path} holds two comp4 files of {name}; one is {path}.")
+        self.classes[name] = len(self.classes)
+        for number, line in read_lines(path):
+            place = f"{path}, line {number}"
+            image, *fields = line.rsplit(maxsplit=5)
+            if len(fields) != 5:
+                raise FrcnnError(f"{place}: expected 'image score xmin ymin xmax ymax'")
+            score, x1, y1, x2, y2 = (parse_number(each, place) for each in fields)
+            self._add(self._image_with_id(image), name, (x1 - 1, y1 - 1, x2, y2), score)
+
+    def _add_json(self) -> None:
+        frames = []
+        for records, place in json_records(self.path, self.notes, "detections"):
+            if not records or starts_with(records, "bbox") or starts_with(records, "image_id"):
+                self._add_coco(records, place)
+                continue
+            self.lists_images = True
+            for each in checked(records, list[_DetectRecord], place):
+                if each.frame is not None:
+                    frames.append(f"frame {each.frame} of {each.image}")
+                    continue
+                for found in each.detections:
+                    self._add(len(self.images), found.label, found.box, found.score)
+                self.images.append(SavedImage(each.image, each.digest, each.width, each.height))
+        self.notes += left_out(frames, "video frame", "(only images are scored)")
+        if not (self.is_coco or self.images):
+            held = "only video frames" if frames else "no detections"
+            raise FrcnnError(f"{self.path} holds {held}; scoring needs those of images.")
+
+    def _add_coco(self, records: list[Any], place: object) -> None:
+        self.is_coco = True
+        if starts_with(records, HEADER_KEY):
+            self.header = checked(records[0][HEADER_KEY], Header, place)
+            self.lists_images, records = True, records[self.header.empty :]
+            for id, digest in self.header.images.items():
+                self._image_with_id(id, digest)
+        for each in checked(records, list[CocoResult], place):
+            x, y, width, height = each.bbox
+            image, box = self._image_with_id(id_text(each.image_id)), (x, y, x + width, y + height)
+            self._add(image, id_text(each.category_id), box, each.score)
+
+    def match(self, dataset: Dataset, roots: Sequence[Path] = ()) -> MatchedDetections:
+        """Find each image in `dataset`. `roots` are as for `ImageIndex`."""
+        table = np.array(self.rows, dtype=RESULT)
+        if not (np.isfinite(table["box"]).all() and np.isfinite(table["score"]).all()):
+            raise FrcnnError(f"{self.path}: a box or a score is not a finite number.")
+        classes = self._class_names(dataset)
+        if classes and max(match_classes(classes, dataset.classes)) < 0 and not self.header:
             raise FrcnnError(
-                f"{path}: none of its images, such as {strangers[0]}, is in the split."
+                f"{self.path}: none of its classes ({', '.join(classes)}) is in the dataset."
             )
-        notice(
-            f"Left out {counted(len(strangers), 'image')} not in the split, such as {strangers[0]}"
+        order = np.argsort(table["image"], kind="stable")
+        starts = np.searchsorted(table["image"][order], np.arange(len(self.images) + 1))
+
+        def agree(*pair: int) -> bool:
+            first, second = (order[starts[image] : starts[image + 1]] for image in pair)
+            return [self.rows[at][1:] for at in first] == [self.rows[at][1:] for at in second]
+
+        images, notes = match_images(
+            self.path, self.images, ImageIndex(dataset, roots=roots), agree
         )
-    if names and max(labels.values()) < 0:
-        raise FrcnnError(f"{path}: none of its classes ({', '.join(names)}) is in the dataset.")
-    table = np.array(
-        [(images[row.image], labels.get(row.name or "", -1), row.box, row.score) for row in rows],
-        dtype=RESULT,
-    )
-    if not (np.isfinite(table["box"]).all() and np.isfinite(table["score"]).all()):
-        raise FrcnnError(f"{path}: a box or a score is not a finite number.")
-    if _HIGH_THRESHOLD <= table["score"].min(initial=1) < 1:
-        notice("No detection has a low score; AP is higher from a list cut at 0.01 (--score 0.01).")
-    return table[(table["image"] >= 0) & (table["label"] >= 0)]
+        if images and max(images) == NOWHERE:
+            raise FrcnnError(f"{self.path}: none of its images is in the split. {notes[0]}.")
+        if _HIGH_THRESHOLD <= table["score"].min(initial=1) < 1:
+            notes.append(
+                "No detection has a low score; AP is higher from a list cut at 0.01 (--score 0.01)."
+            )
+        table["image"] = np.array(images, dtype=np.int64)[table["image"]]
+        table = table[table["image"] != NOWHERE]
+        if self.lists_images:
+            covered = np.setdiff1d(images, [NOWHERE])
+            unseen = np.delete(dataset.paths, covered).tolist()
+            notes += left_out(unseen, "image", f"of the split that {self.path} does not cover")
+            dataset, table["image"] = dataset.subset(covered), covered.searchsorted(table["image"])
+        return MatchedDetections(dataset, Predictions(table, classes), self.notes + notes)
 
-
-def _read_rows(path: Path, dataset: Dataset) -> Iterator[_Row]:
-    files = walk_files(path) if path.is_dir() else [path]
-    if comp4 := [each for each in files if _COMP4_NAME.fullmatch(each.name)]:
-        yield from (row for each in comp4 for row in _read_comp4(each))
-        return
-    for value, place in json_records(path):
-        is_coco = isinstance(value, list) and path.is_file()
-        yield from _coco_rows(value, path, dataset) if is_coco else _our_rows(value, place)
-
-
-def _read_comp4(path: Path) -> Iterator[_Row]:
-    name = _COMP4_NAME.sub(r"\1", path.name)
-    for number, line in read_lines(path):
-        place = f"{path}, line {number}"
-        image, *fields = line.rsplit(maxsplit=5)
-        if len(fields) != 5:
-            raise FrcnnError(f"{place}: expected 'image score xmin ymin xmax ymax'")
-        score, x1, y1, x2, y2 = (parse_number(field, place) for field in fields)
-        yield _Row(image, name, (x1 - 1, y1 - 1, x2, y2), score)
-
-
-def _our_rows(value: Any, place: object) -> Iterator[_Row]:
-    record = checked(value, _OurImage, place)
-    yield _Row(record.image, None, (0, 0, 0, 0), 1)  # Names the image even if nothing was found.
-    yield from (_Row(record.image, each.label, each.box, each.score) for each in record.detections)
-
-
-def _category_names(dataset: Dataset) -> dict[str, str | None]:
-    names = {
-        key: dataset.classes[label] if label >= 0 else None
-        for key, label in dataset.category_ids.items()
-    }
-    if not names:
-        ordered = VOC_CLASSES if set(dataset.classes) <= set(VOC_CLASSES) else dataset.classes
-        names = {str(number): name for number, name in enumerate(ordered, start=1)}
-        notice(f"These labels have no category ids, so 1, 2, ... stand for {', '.join(ordered)}.")
-    return names
-
-
-def _coco_rows(value: Any, path: Path, dataset: Dataset) -> Iterator[_Row]:
-    names = _category_names(dataset)
-    for result in checked(value, list[_CocoResult], path):
-        if (category := id_text(result.category_id)) not in names:
-            raise FrcnnError(f"{path}: the dataset has no category_id {category}.")
-        x, y, width, height = result.bbox
-        yield _Row(
-            id_text(result.image_id), names[category], (x, y, x + width, y + height), result.score
-        )
-
-
-def write_coco_results(path: Path, dataset: Dataset, results: NDArray[np.void]) -> None:
-    """With the label file's own ids, as pycocotools and COCO's server expect them."""
-
-    def as_written(text: str) -> int | str:
-        return int(text) if re.fullmatch(r"0|[1-9][0-9]*", text) else text
-
-    names = _category_names(dataset)
-    categories = {name: as_written(key) for key, name in reversed(names.items())}
-    images = [as_written(text) for text in dataset.ids.tolist()]
-    columns = (
-        results["image"],
-        results["label"],
-        to_xywh(results["box"]).round(3),
-        results["score"].round(6),
-    )
-    rows = [
-        _CocoResult(images[image], categories[dataset.classes[label]], box, score)
-        for image, label, box, score in zip(*(column.tolist() for column in columns), strict=True)
-    ]
-    write_file(path, msgspec.json.encode(rows))
+    def _class_names(self, dataset: Dataset) -> tuple[str, ...]:
+        if not (self.is_coco and self.classes):
+            return tuple(self.classes)
+        names = self.header.categories if self.header else category_names(dataset)
+        for id in (id for id in self.classes if id not in names):
+            raise FrcnnError(f"{self.path}: the dataset has no category_id {id}.")
+        return tuple(names[id] for id in self.classes)

@@ -1,27 +1,31 @@
 """Saved proposals: the JSON of `frcnn selective-search`, or COCO results of any category."""
 
-from collections import ChainMap, defaultdict
-from collections.abc import Iterable
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from frcnn_cli.console import counted
+from frcnn_cli.console import counted, notice
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.formats.coco import Id, id_text
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.evaluation.saved_records import Box, checked, find_images, json_records
+from frcnn_cli.evaluation.image_index import ImageIndex, digest_if_present
+from frcnn_cli.evaluation.image_matching import NOWHERE, SavedImage, match_images
+from frcnn_cli.evaluation.out_folder import MARK
+from frcnn_cli.evaluation.saved_records import Box, checked, json_records, starts_with
 from frcnn_cli.files import replacing
 from frcnn_cli.geometry import Array
-
-_Size = tuple[int | None, int | None]
 
 
 class _Ranked(msgspec.Struct):
     image: Id
     proposals: list[Box]
+    digest: str | None = None
     width: int | None = None
     height: int | None = None
 
@@ -32,42 +36,52 @@ class _CocoProposal(msgspec.Struct):
     score: float = 0
 
 
-def read_proposals(path: Path, *datasets: Dataset) -> dict[Path, Array]:
+def read_proposals(path: Path, *datasets: Dataset, roots: Sequence[Path] = ()) -> dict[Path, Array]:
     """The ranked boxes of each of the datasets' images, by its path. None may be missing."""
-    listed: dict[str, Array] = {}
-    sizes: dict[str, _Size] = {}
-    results: list[_CocoProposal] = []
-    for value, place in json_records(path):
-        items = value if isinstance(value, list) else [value]
-        if items and isinstance(items[0], dict) and "bbox" in items[0]:
-            results += checked(items, list[_CocoProposal], place, "proposals")
-            continue
-        for record in checked(items, list[_Ranked], place, "proposals"):
-            if (name := id_text(record.image)) in listed:
-                raise FrcnnError(f"{place}: {name} is listed twice.")
-            listed[name], sizes[name] = _as_boxes(record.proposals), (record.width, record.height)
-    listed |= _by_image(results)
-    return dict(ChainMap(*(_of_images(path, each, listed, sizes) for each in datasets)))
-
-
-def _of_images(
-    path: Path, dataset: Dataset, listed: dict[str, Array], sizes: dict[str, _Size]
-) -> dict[Path, Array]:
+    passed_over: list[str] = []
+    listed = _read_records(path, passed_over)
+    index = ImageIndex(*datasets, roots=roots)
+    images, notes = match_images(
+        path,
+        [saved for saved, _ in listed],
+        index,
+        lambda first, second: np.array_equal(listed[first][1], listed[second][1]),
+    )
+    for note in (*passed_over, *notes):
+        notice(f"Proposals: {note}")
     found = {}
-    for name, image in find_images(set(listed), dataset).items():
-        if image < 0:
+    for (saved, boxes), image in zip(listed, images, strict=True):
+        if image == NOWHERE:
             continue
-        boxes, size = listed[name], tuple(dataset.sizes[image].tolist())
         if not (np.isfinite(boxes).all() and (boxes[:, 2:] >= boxes[:, :2]).all()):
-            raise FrcnnError(f"{path}: a box of {name} is not [x1, y1, x2, y2] in finite numbers.")
-        if all(stated := sizes.get(name, size)) and stated != size:
-            raise FrcnnError(f"{path}: {name} is {stated} pixels there, and {size} in the dataset.")
-        found[dataset.path(image)] = boxes
-    if missing := [each for each in map(Path, dataset.paths.tolist()) if each not in found]:
+            raise FrcnnError(
+                f"{path}: a box of {saved.name} is not [x1, y1, x2, y2] in finite numbers."
+            )
+        found[Path(index.paths[image])] = boxes
+    if missing := [each for each in map(Path, index.paths) if each not in found]:
         raise FrcnnError(
             f"{path} has no proposals for {counted(len(missing), 'image')}, such as {missing[0]}."
         )
     return found
+
+
+def _read_records(path: Path, notes: list[str]) -> list[tuple[SavedImage, Array]]:
+    listed = []
+    results: list[_CocoProposal] = []
+    for records, place in json_records(path, notes, "proposals", "bbox"):
+        if starts_with(records, "bbox"):
+            results += checked(records, list[_CocoProposal], place, "proposals")
+            continue
+        for each in checked(records, list[_Ranked], place, "proposals"):
+            saved = SavedImage(id_text(each.image), each.digest, each.width, each.height)
+            listed.append((saved, _as_boxes(each.proposals)))
+    if not all(math.isfinite(result.score) for result in results):
+        raise FrcnnError(f"{path}: a score is not a finite number.")
+    by_id = defaultdict(list)
+    for result in sorted(results, key=lambda result: -result.score):
+        x, y, width, height = result.bbox
+        by_id[id_text(result.image_id)].append((x, y, x + width, y + height))
+    return listed + [(SavedImage(id, is_id=True), _as_boxes(rows)) for id, rows in by_id.items()]
 
 
 def _as_boxes(rows: Any) -> Array:
@@ -75,16 +89,10 @@ def _as_boxes(rows: Any) -> Array:
         return np.array(rows, dtype=np.float32).reshape(-1, 4)
 
 
-def _by_image(results: list[_CocoProposal]) -> dict[str, Array]:
-    boxes = defaultdict(list)
-    for result in sorted(results, key=lambda result: -result.score):
-        x, y, width, height = result.bbox
-        boxes[id_text(result.image_id)].append((x, y, x + width, y + height))
-    return {name: _as_boxes(rows) for name, rows in boxes.items()}
-
-
 def write_proposals(path: Path, dataset: Dataset, proposals: Iterable[Array]) -> None:
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        for name, size, boxes in zip(dataset.paths.tolist(), dataset.sizes, proposals, strict=True):
-            record = _Ranked(name, boxes.astype(float).round(2).tolist(), *size.tolist())
-            file.write(msgspec.json.encode(record) + b"\n")
+    images = zip(dataset.paths.tolist(), dataset.sizes.tolist(), proposals, strict=True)
+    with replacing(path) as scratch, scratch.open("w") as file:
+        for name, size, boxes in images:
+            rows = boxes.astype(float).round(2).tolist()
+            record = msgspec.structs.asdict(_Ranked(name, rows, digest_if_present(name), *size))
+            print(json.dumps({"generator": MARK, **record}, separators=(",", ":")), file=file)

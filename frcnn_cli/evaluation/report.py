@@ -1,85 +1,47 @@
 """One self-contained HTML page that explains a score."""
 
-import base64
 import io
-from collections.abc import Iterable, Sequence
-from html import escape
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frcnn_cli.console import counted, printable
+from frcnn_cli.console import counted
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.detections import Detections
-from frcnn_cli.evaluation.analysis import CAUSES, find_errors, trace_curves
+from frcnn_cli.evaluation import markup
+from frcnn_cli.evaluation.analysis import CAUSES, Errors, find_errors
 from frcnn_cli.evaluation.coco_ap import coco_score
+from frcnn_cli.evaluation.out_folder import OutFolder
 from frcnn_cli.evaluation.results import Score
+from frcnn_cli.evaluation.thresholds import F1Curve, OperatingPoint, precision_recall
+from frcnn_cli.evaluation.voc_ap import Ranked, ranked_hits
 from frcnn_cli.files import write_file
 from frcnn_cli.output.drawing import contact_sheet, thumbnail
 from frcnn_cli.output.plots import bar_chart, line_chart, matrix_chart
 
 WORST_IMAGES = 10
 MOST_CONFUSED_CLASSES = 60
+FALLBACK_THRESHOLD = 0.5
+"""Where errors are counted if no threshold finds an object."""
 _FRACTION = (0, 1.02)
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em;
-  color: #222; background: white; overflow-wrap: anywhere }
-h2 { margin-top: 1.8em; border-bottom: 1px solid #ddd }
-img { max-width: 100% } figure { margin: 1em 0 }
-section { display: flex; flex-wrap: wrap; gap: 2em; align-items: flex-start }
-table { border-collapse: collapse } td, th { padding: .1em .8em; text-align: left }
-tr:nth-child(even) { background: #f4f4f4 }
-"""
 
 
-def _text(value: object) -> str:
-    return escape(printable(value))
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = ["".join(f"<td>{_text(cell)}</td>" for cell in row) for row in rows]
-    head = "".join(f"<th>{heading}</th>" for heading in headings)
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in (head, *lines))}</table>"
-
-
-def _image(content: bytes, kind: str, description: str) -> str:
-    data = base64.b64encode(content).decode()
-    return f'<img alt="{_text(description)}" src="data:image/{kind};base64,{data}">'
-
-
-def _section(title: str, *parts: str) -> str:
-    return f"<h2>{title}</h2><section>{''.join(parts)}</section>"
-
-
+@dataclass(frozen=True)
 class Report:
-    def __init__(
-        self, folder: Path, dataset: Dataset, results: NDArray[np.void], score: Score
-    ) -> None:
-        self.folder, self.dataset, self.results, self.score = folder, dataset, results, score
+    folder: OutFolder
+    dataset: Dataset
+    score: Score
+    preamble: Sequence[str]
+    """Paragraphs on what was scored, and on what was left out."""
 
-    def write(self, subject: str) -> Path:
-        score = self.score
-        headline = f"{score.title}: {score.required_map:.3f}"
-        body = self._recall() if score.metric == "recall" else self._precision()
-        page = (
-            '<!doctype html><html lang="en"><meta charset="utf-8">'
-            '<meta name="viewport" content="width=device-width">'
-            f"<title>{headline}</title><style>{_STYLE}</style><h1>{headline}</h1>"
-            f"<p>{_text(subject)}, on {counted(len(self.dataset), 'image')}.</p>{body}</html>"
-        )
-        write_file(path := self.folder / "report.html", page.encode())
-        return path
-
-    def _chart(self, name: str, png: bytes) -> str:
-        write_file(self.folder / f"{name}.png", png)
-        return _image(png, "png", name)
-
-    def _per_class(self, heading: str) -> str:
-        rows = sorted(self.score.per_class.items(), key=lambda row: row[1])
-        return _table(("class, worst first", heading), ((n, f"{value:.3f}") for n, value in rows))
-
-    def _recall(self) -> str:
+    def of_proposals(self) -> Path:
         def chart(prefix: str, axis: str, scale: str) -> str:
             points = {
                 float(k.split()[1]): v for k, v in self.score.stats.items() if k.startswith(prefix)
@@ -89,57 +51,89 @@ class Report:
             return self._chart(f"recall-{axis.lower()}", png)
 
         charts = chart("IoU", "IoU", "linear"), chart("top", "proposals", "log")
-        return _section("Recall", *charts, self._per_class("recall"))
+        return self._write(markup.section("Recall", *charts, self._per_class("recall")))
 
-    def _precision(self) -> str:
-        dataset = self.dataset
-        curves = trace_curves(dataset, self.results)
-        threshold, f1 = curves.best
-        kept = self.results[self.results["score"] >= threshold]
-        errors = find_errors(dataset, kept)
-        stats = coco_score(dataset, self.results).stats
+    def of_detections(self, results: NDArray[np.void]) -> Path:
+        ranked = ranked_hits(self.dataset, results)
+        curve = F1Curve.of(ranked.values())
+        best = curve.best_threshold
+        threshold = FALLBACK_THRESHOLD if best is None else best
+        points = {name: OperatingPoint.of(each, threshold) for name, each in ranked.items()}
+        kept = results[results["score"] >= threshold]
+        errors = find_errors(self.dataset, kept)
+        return self._write(
+            _recommendation(curve, points),
+            self._precision_and_recall(ranked),
+            self._threshold(curve, ranked, points),
+            self._causes(errors),
+            self._confusion(errors),
+            self._sizes(results),
+            self._worst_images(errors, kept),
+        )
+
+    def _write(self, *parts: str) -> Path:
+        headline = f"{self.score.title}: {self.score.required_map:.3f}"
+        page = markup.page(headline, *map(markup.paragraph, self.preamble), *parts)
+        write_file(path := self.folder.place("report.html"), page)
+        return path
+
+    def _chart(self, name: str, png: bytes) -> str:
+        write_file(self.folder.place(f"{name}.png"), png)
+        return markup.image(png, "png", name)
+
+    def _per_class(self, heading: str) -> str:
+        rows = sorted(self.score.per_class.items(), key=lambda row: row[1])
+        return markup.table(("class, worst first", heading), ((n, _figure(v)) for n, v in rows))
+
+    def _precision_and_recall(self, ranked: dict[str, Ranked]) -> str:
+        lines = {name: precision_recall(each) for name, each in ranked.items() if each.wanted}
+        png = line_chart("Precision at IoU 0.5", "recall", lines, xlim=_FRACTION, ylim=_FRACTION)
+        chart = self._chart("precision-recall", png)
+        return markup.section("Precision and recall", chart, self._per_class("AP"))
+
+    def _threshold(
+        self, curve: F1Curve, ranked: dict[str, Ranked], points: dict[str, OperatingPoint]
+    ) -> str:
+        png = line_chart("F1", "score threshold", {"F1": curve}, xlim=_FRACTION, ylim=_FRACTION)
+        rows = []
+        for name, point in sorted(points.items(), key=lambda row: row[1].recall or 0):
+            own = F1Curve.of([ranked[name]]).best_threshold
+            figures = _figure(point.precision), _figure(point.recall)
+            rows.append((name, *point, *figures, "-" if own is None else own))
+        headings = ("class", *OperatingPoint._fields, "precision", "recall", "its own best --score")
+        return markup.section(
+            "Score threshold", self._chart("f1", png), markup.table(headings, rows)
+        )
+
+    def _causes(self, errors: Errors) -> str:
+        chart = self._chart("errors", bar_chart("Errors by cause", errors.by_cause))
+        rows = [(cause, errors.by_cause[cause], meaning) for cause, meaning in CAUSES.items()]
+        return markup.section("Errors", chart, markup.table(("cause", "count", "meaning"), rows))
+
+    def _confusion(self, errors: Errors) -> str:
+        counts, background = errors.confusion, len(self.dataset.classes)
+        involved = (counts.sum(axis=0) + counts.sum(axis=1))[:background]
+        worst = np.argsort(2 * counts.diagonal()[:background] - involved, kind="stable")
+        shown = [*sorted(worst[involved[worst] > 0][:MOST_CONFUSED_CLASSES].tolist()), background]
+        names = [(*self.dataset.classes, "background")[at] for at in shown]
+        png = matrix_chart("Confusion", names, counts[np.ix_(shown, shown)])
+        return markup.section("Confusion", self._chart("confusion", png))
+
+    def _sizes(self, results: NDArray[np.void]) -> str:
+        stats = coco_score(self.dataset, results).stats
         sizes = {size: stats[f"AP_{size}"] for size in ("small", "medium", "large")}
         measured = {size: value for size, value in sizes.items() if value is not None}
-        confused = np.argsort(
-            errors.confusion.diagonal() - errors.confusion.sum(axis=1), kind="stable"
-        )
-        shown = sorted({*confused[:MOST_CONFUSED_CLASSES].tolist(), len(dataset.classes)})
-        names = [(*dataset.classes, "background")[at] for at in shown]
-        square = {"xlim": _FRACTION, "ylim": _FRACTION}
-        charts = {
-            "precision-recall": line_chart(
-                "Precision at IoU 0.5", "recall", curves.precision_recall, **square
-            ),
-            "f1": line_chart(
-                "F1", "score threshold", {"F1": (curves.thresholds, curves.f1)}, **square
-            ),
-            "errors": bar_chart("Errors by cause", errors.by_cause),
-            "confusion": matrix_chart("Confusion", names, errors.confusion[np.ix_(shown, shown)]),
-            "ap-by-size": bar_chart(
-                "COCO AP by size: under 32, to 96, over 96 pixels", measured, "%.3f"
-            ),
-        }
-        html = {name: self._chart(name, png) for name, png in charts.items()}
-        causes = [(cause, errors.by_cause[cause], meaning) for cause, meaning in CAUSES.items()]
+        png = bar_chart("COCO AP by size: under 32, to 96, over 96 pixels", measured, "%.3f")
+        return markup.section("Object size", self._chart("ap-by-size", png))
+
+    def _worst_images(self, errors: Errors, kept: NDArray[np.void]) -> str:
         worst = np.argsort(-errors.by_image, kind="stable")[:WORST_IMAGES]
         pictures = [
             self._picture(image, kept[kept["image"] == image], errors.by_image[image])
             for image in worst[errors.by_image[worst] > 0]
-            if dataset.path(image).is_file()
+            if self.dataset.path(image).is_file()
         ]
-        return "".join(
-            [
-                f"<p>The best F1, {f1:.3f}, comes with "
-                f"<code>--score {np.floor(threshold * 1000) / 1000}</code>. "
-                "Errors are counted at that threshold.</p>",
-                _section("Precision and recall", html["precision-recall"], self._per_class("AP")),
-                _section("Score threshold", html["f1"]),
-                _section("Errors", html["errors"], _table(("cause", "count", "meaning"), causes)),
-                _section("Confusion", html["confusion"]),
-                _section("Object size", html["ap-by-size"]),
-                _section("Worst images: truth on the left, prediction on the right", *pictures),
-            ]
-        )
+        return markup.section("Worst images: truth on the left, prediction on the right", *pictures)
 
     def _picture(self, image: int, rows: NDArray[np.void], mistakes: int) -> str:
         path, truth = self.dataset.path(image), self.dataset.truth(image)
@@ -148,5 +142,22 @@ class Report:
         )
         pair = [thumbnail(path, truth, scores=False), thumbnail(path, found)]
         contact_sheet(pair).save(buffer := io.BytesIO(), "JPEG", quality=85)
-        caption = f"<figcaption>{_text(path.name)}: {counted(mistakes, 'error')}</figcaption>"
-        return f"<figure>{_image(buffer.getvalue(), 'jpeg', path.name)}{caption}</figure>"
+        caption = f"<figcaption>{markup.text(path.name)}: {counted(mistakes, 'error')}</figcaption>"
+        return f"<figure>{markup.image(buffer.getvalue(), 'jpeg', path.name)}{caption}</figure>"
+
+
+def _recommendation(curve: F1Curve, points: dict[str, OperatingPoint]) -> str:
+    if curve.best_threshold is None:
+        return markup.paragraph(
+            f"No threshold finds an object. Errors are counted at --score {FALLBACK_THRESHOLD}."
+        )
+    poor = [
+        f"{point.found or 'none'} of the {counted(point.objects, 'object')} of {name}"
+        for name, point in points.items()
+        if point.finds_few
+    ]
+    remark = f" <strong>But it finds {markup.text('; '.join(poor))}.</strong>" if poor else ""
+    return (
+        f"<p>The best F1, {curve.best_f1:.3f}, comes with <code>--score {curve.best_threshold}"
+        f"</code>.{remark} Errors are counted at that threshold.</p>"
+    )

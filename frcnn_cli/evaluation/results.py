@@ -10,6 +10,8 @@ from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 
+METRICS = ("coco-ap", "voc07", "voc12", "recall")
+
 RESULT = np.dtype(
     [("image", np.int64), ("label", np.int64), ("box", np.float64, 4), ("score", np.float64)]
 )
@@ -36,13 +38,42 @@ class Score:
         return self.map
 
 
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """All that a detector found in a dataset, whether or not the dataset knows its classes."""
+
+    table: NDArray[np.void]
+    """`RESULT` rows, whose labels index `classes`."""
+    classes: tuple[str, ...]
+
+    @staticmethod
+    def of(found: Sequence[Detections]) -> "Predictions":
+        """From one model's detections, image by image."""
+        table = np.zeros(sum(map(len, found)), dtype=RESULT)
+        if found:
+            table["image"] = np.repeat(np.arange(len(found)), [len(each) for each in found])
+            table["label"] = np.concatenate([each.class_ids for each in found])
+            table["box"] = np.concatenate([each.boxes for each in found])
+            table["score"] = np.concatenate([each.scores for each in found])
+        return Predictions(table, found[0].classes if found else ())
+
+    def where(self, kept: NDArray[np.bool_]) -> "Predictions":
+        return Predictions(self.table[kept], self.classes)
+
+    def within(self, classes: Sequence[str]) -> NDArray[np.void]:
+        """The rows of these `classes`, with labels that index them."""
+        table = self.table.copy()
+        table["label"] = np.array(match_classes(self.classes, classes), np.int64)[table["label"]]
+        return table[table["label"] >= 0]
+
+    def count_outside(self, classes: Sequence[str]) -> dict[str, int]:
+        """The number of detections of each class that is not among `classes`, most first."""
+        counts = np.bincount(self.table["label"], minlength=len(self.classes)).tolist()
+        rows = zip(self.classes, match_classes(self.classes, classes), counts, strict=True)
+        outside = [(name, count) for name, label, count in rows if count and label < 0]
+        return dict(sorted(outside, key=lambda each: -each[1]))
+
+
 def tabulate(found: Sequence[Detections], classes: Sequence[str]) -> NDArray[np.void]:
     """One model's detections, image by image, without those of classes not in `classes`."""
-    table = np.zeros(sum(map(len, found)), dtype=RESULT)
-    if found:
-        labels = np.array(match_classes(found[0].classes, classes))
-        table["image"] = np.repeat(np.arange(len(found)), [len(each) for each in found])
-        table["label"] = labels[np.concatenate([each.class_ids for each in found])]
-        table["box"] = np.concatenate([each.boxes for each in found])
-        table["score"] = np.concatenate([each.scores for each in found])
-    return table[table["label"] >= 0]
+    return Predictions.of(found).within(classes)

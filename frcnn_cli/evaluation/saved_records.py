@@ -1,15 +1,13 @@
-"""What files of detections and of proposals share: JSON records, each naming an image."""
+"""What files of detections and of proposals share: JSON records, in a file or a folder."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.console import counted
 from frcnn_cli.data.text import parse_json, read_lines, read_text
 from frcnn_cli.data.tree import walk_files
 from frcnn_cli.errors import FrcnnError
@@ -18,55 +16,49 @@ T = TypeVar("T")
 Box = tuple[float, float, float, float]
 
 
-def json_records(path: Path) -> Iterator[tuple[Any, object]]:
-    """Each value and its place, from a JSON file, a file of JSON Lines, or a folder of JSON."""
-    if path.is_dir():
-        files = [each for each in walk_files(path) if each.suffix.lower() == ".json"]
-        if not files:
-            raise FrcnnError(f"{path} holds no saved results that frcnn reads.")
-        yield from ((parse_json(read_text(each), each), each) for each in files)
-    elif re.match(r"\s*(\[|\{\s*\n)", text := read_text(path)):
-        yield parse_json(text, path), path
-    else:
-        for number, line in read_lines(path):
-            yield parse_json(line, place := f"{path}, line {number}"), place
+def json_records(path: Path, notes: list[str], *keys: str) -> Iterator[tuple[list[Any], object]]:
+    """Lists of records and their places, from JSON, JSON Lines, or a folder of those.
+
+    In a folder, a file whose records have none of `keys` is passed over, and `notes` says so.
+    """
+    if not path.is_dir():
+        yield from _read_file(path)
+        return
+    files = [each for each in walk_files(path) if each.suffix.lower() in (".json", ".jsonl")]
+    others = []
+    for file in files:
+        lists = list(_read_file(file))
+        if any(starts_with(records, key) for records, _ in lists for key in keys):
+            yield from lists
+        else:
+            others.append(file)
+    if len(others) == len(files):
+        raise FrcnnError(f"{path} holds no saved {keys[0]} that frcnn reads.")
+    notes += left_out(others, "JSON file", f"with no {keys[0]}")
+
+
+def _read_file(path: Path) -> Iterator[tuple[list[Any], object]]:
+    texts: list[tuple[str, object]] = [(read_text(path), path)]
+    if not re.match(r"\s*(\[|\{\s*\n)", texts[0][0]):
+        texts = [(line, f"{path}, line {number}") for number, line in read_lines(path)]
+    for text, place in texts:
+        value = parse_json(text, place)
+        yield value if isinstance(value, list) else [value], place
+
+
+def starts_with(records: list[Any], key: str) -> bool:
+    return bool(records) and isinstance(records[0], dict) and key in records[0]
 
 
 def checked(value: Any, kind: type[T], place: object, what: str = "detections") -> T:
     try:
         return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise FrcnnError(f"{place}: not a list of {what}: {error}") from None
 
 
-def find_images(names: set[str], dataset: Dataset) -> dict[str, int]:
-    """Each name's image, or -1. A key that several images share finds none of them."""
-
-    def unique(keys: Iterable[str]) -> dict[str, int]:
-        listed = list(keys)
-        uses = Counter(listed)
-        return {key: image for image, key in enumerate(listed) if uses[key] == 1}
-
-    ids, paths = dataset.ids.tolist(), [Path(path) for path in dataset.paths.tolist()]
-    by_id, by_number = unique(ids), unique(each.lstrip("0") for each in ids)
-    by_stem = unique(path.stem for path in paths)
-    by_path = cache(lambda: unique(str(path.resolve()) for path in paths))
-
-    def find(name: str) -> int:
-        if name in by_id:
-            return by_id[name]
-        if name.isdigit():
-            return by_number.get(name.lstrip("0"), by_stem.get(name, -1))
-        path = Path(name.replace("\\", "/"))
-        return by_path().get(str(path.resolve()), by_stem.get(name, by_stem.get(path.stem, -1)))
-
-    found = {name: find(name) for name in sorted(names)}
-    files = Counter(image for name, image in found.items() if image >= 0 and Path(name).suffix)
-    for image in (image for image, uses in files.items() if uses > 1):
-        # Namesakes from other folders must not add their boxes to this image.
-        namesakes = [name for name in found if found[name] == image]
-        strangers = [name for name in namesakes if Path(name).resolve() != paths[image].resolve()]
-        if strangers == namesakes:
-            raise FrcnnError(f"Cannot tell which of {', '.join(namesakes)} is {paths[image]}.")
-        found |= dict.fromkeys(strangers, -1)
-    return found
+def left_out(examples: Sequence[object], noun: str, reason: str) -> list[str]:
+    """A note on what was not used, or none if there is nothing."""
+    if not examples:
+        return []
+    return [f"Left out {counted(len(examples), noun)} {reason}, such as {examples[0]}"]

@@ -14,7 +14,7 @@ from frcnn_cli.detections import Detections
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.evaluation.coco_ap import coco_score
-from frcnn_cli.evaluation.results import Score, tabulate
+from frcnn_cli.evaluation.results import Predictions, Score
 from frcnn_cli.evaluation.voc_ap import voc_score
 from frcnn_cli.geometry import Array
 from frcnn_cli.inference.backend import Backend
@@ -64,8 +64,8 @@ def run_model(
     dataset: Dataset,
     listed: dict[Path, Array] | None,
     group: ProcessGroup,
-) -> NDArray[np.void]:
-    """The table of a model's detections, made from the `listed` proposals if there are any."""
+) -> Predictions:
+    """A model's detections, made from the `listed` proposals if there are any."""
     # A group does without an export, which each of its members would make.
     backend = open_backend(files, group.device, len(dataset) if group.size == 1 else None, engine)
     _explain_limits(backend, dataset)
@@ -74,7 +74,7 @@ def run_model(
     elif listed and not rule:
         raise UsageError(f"The graph {files.name} takes no proposals.")
     proposals = proposals_for(backend.info.config, listed)
-    return tabulate(_detect_all(backend, dataset, group, proposals), dataset.classes)
+    return Predictions.of(_detect_all(backend, dataset, group, proposals))
 
 
 def run_proposer(files: ModelFiles, dataset: Dataset, group: ProcessGroup) -> list[Array]:
@@ -92,13 +92,13 @@ def _detect_all(
 def _explain_limits(backend: Backend, dataset: Dataset) -> None:
     """Say what would otherwise lower the score unseen."""
     known = set(match_classes(backend.info.classes, dataset.classes))
-    unknown = [name for label, name in enumerate(dataset.classes) if label not in known]
-    if unknown and len(unknown) == len(dataset.classes):
+    if dataset.classes and known == {-1}:
         raise FrcnnError(
             f"The model's classes ({', '.join(backend.info.classes)}) and the dataset's "
-            f"({', '.join(unknown)}) have none in common."
+            f"({', '.join(dataset.classes)}) have none in common."
         )
-    if unknown:
+    labelled = np.unique(dataset.objects["label"]).tolist()
+    if unknown := [dataset.classes[label] for label in labelled if label not in known]:
         notice(f"The model lacks {counted(len(unknown), 'class')}, scored 0: {', '.join(unknown)}")
     limit = backend.info.config.output.max_detections
     if crowded := int((np.bincount(dataset.objects["image"]) > limit).sum()):

@@ -21,14 +21,15 @@ class Ranked(NamedTuple):
 
 
 def ranked_hits(dataset: Dataset, results: NDArray[np.void]) -> dict[str, Ranked]:
-    """For each class that has an object to find."""
+    """For each class that has an object to find, or a detection that counts."""
     results = results[np.argsort(-results["score"], kind="stable")]
     ranked = {}
     for label, name in enumerate(dataset.classes):
         truth = dataset.objects[dataset.objects["label"] == label]
         ignored = truth["difficult"] | truth["crowd"]
-        if not ignored.all():
-            ranked[name] = _judge(results[results["label"] == label], truth, ignored)
+        judged = _judge(results[results["label"] == label], truth, ignored)
+        if judged.wanted or len(judged.hits):
+            ranked[name] = judged
     return ranked
 
 
@@ -37,6 +38,7 @@ def voc_score(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score
     per_class = {
         name: average(np.cumsum(each.hits), each.wanted)
         for name, each in ranked_hits(dataset, results).items()
+        if each.wanted
     }
     mean = float(np.mean(list(per_class.values()))) if per_class else None
     return Score(metric, mean, per_class, {"AP50": mean})
@@ -57,7 +59,8 @@ def _judge(ranked: NDArray[np.void], truth: NDArray[np.void], ignored: NDArray[n
     matched = np.flatnonzero(best >= MATCH_IOU)
     hits = np.zeros(len(ranked), dtype=bool)
     hits[matched[np.unique(nearest[matched], return_index=True)[1]]] = True
-    counted = ~((best >= MATCH_IOU) & ignored[nearest])
+    counted = np.ones(len(ranked), dtype=bool)
+    counted[matched] = ~ignored[nearest[matched]]
     return Ranked(ranked["score"][counted], hits[counted], int((~ignored).sum()))
 
 

@@ -1,105 +1,194 @@
-"""What `frcnn eval` measures: a model or a file, as detections or as proposals."""
+"""`frcnn eval`: scoring a model or saved results, and writing what explains the score."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Unpack, get_args
 
-import numpy as np
-from numpy.typing import NDArray
-
-from frcnn_cli.console import notice, track
-from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.distributed import run_distributed
+from frcnn_cli import arguments
+from frcnn_cli.console import counted, notice
+from frcnn_cli.devices import require_device
 from frcnn_cli.errors import UsageError
-from frcnn_cli.evaluation.detection_files import read_detections, write_coco_results
-from frcnn_cli.evaluation.proposal_files import read_proposals, write_proposals
-from frcnn_cli.evaluation.recall import ranked_boxes, recall_score
-from frcnn_cli.evaluation.results import RESULT, Score
-from frcnn_cli.evaluation.scoring import run_model, run_proposer, score_table
-from frcnn_cli.geometry import Array
-from frcnn_cli.machine import usable_cores
+from frcnn_cli.evaluation.coco_results import write_coco_results
+from frcnn_cli.evaluation.out_folder import OutFolder
+from frcnn_cli.evaluation.proposal_files import write_proposals
+from frcnn_cli.evaluation.recall import recall_score
+from frcnn_cli.evaluation.results import METRICS, Predictions, Score
+from frcnn_cli.evaluation.scoring import score_table
+from frcnn_cli.files import new_run_folder
+from frcnn_cli.inference.engines import ENGINES
+from frcnn_cli.models.checkpoint_options import CheckpointOptions, checkpoint_hints
+from frcnn_cli.models.config import WITH_RPN, SearchMode
 from frcnn_cli.models.overrides import Overrides
-from frcnn_cli.models.zoo import ModelFiles
-from frcnn_cli.parallel import ordered_map
-from frcnn_cli.proposals.sources import CachedSearch
-from frcnn_cli.workflows.lookup import info_of
+from frcnn_cli.workflows.keywords import (
+    NameOrPath,
+    as_list,
+    as_typed,
+    existing_path,
+    require_choice,
+    require_count,
+)
+from frcnn_cli.workflows.lookup import chosen_or_newest, info_of
+from frcnn_cli.workflows.predict import (
+    DatasetOptions,
+    Outputs,
+    Predictor,
+    saved_outputs,
+)
+
+MOST_DEVICES = 64
 
 
-class Measured(NamedTuple):
-    subject: str
-    dataset: Dataset
-    score: Score
-    results: NDArray[np.void] = np.zeros(0, RESULT)
-    proposals: list[Array] | None = None
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Score):
+    """What `evaluate` measured: the fields of `frcnn eval --json`, and the files written."""
 
-    def save_results(self, folder: Path) -> Path:
-        if self.proposals is None:
-            write_coco_results(path := folder / "results.json", self.dataset, self.results)
-        else:
-            write_proposals(path := folder / "proposals.jsonl", self.dataset, self.proposals)
-        return path
+    map: float
+    images: int
+    """How many were scored."""
+    seen_in_training: int | None
+    """How many of those the model or an ancestor trained on; None where that is not known."""
+    results_path: Path | None = None
+    report_path: Path | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON that `frcnn eval --json` prints."""
+        names = [*(each.name for each in fields(Score)), "images", "seen_in_training"]
+        return {name: getattr(self, name) for name in names}
 
 
-@dataclass(frozen=True)
-class Measurement:
-    files: ModelFiles | None
-    overrides: Overrides
-    detections: Path | None
-    proposals: Path | None
-    engine: str
-    device: str
-    devices: int
+def describe_images(images: int, seen_in_training: int | None) -> str:
+    seen = "an unknown number" if seen_in_training is None else f"{seen_in_training:,}"
+    return f"Scored {counted(images, 'image')}, {seen} of them seen in training"
 
-    @property
-    def _name(self) -> str:
-        return Path(self.detections or (self.files.name if self.files else "")).name
 
-    def of_detections(self, whole: Dataset, part: Dataset, metric: str) -> Measured | None:
-        """`part` is the start of `whole`. Under `torchrun`, all but the leader get None."""
-        if self.detections:
-            results = self._saved(whole, part)
-        else:
-            listed = read_proposals(self.proposals, part) if self.proposals else None
-            job = partial(run_model, self._model(), self.engine, part, listed)
-            if (found := run_distributed(job, self.device, self.devices)) is None:
-                return None
-            results = found
-        return Measured(self._name, part, score_table(part, results, metric), results)
+def evaluate(
+    model: NameOrPath | None = None,
+    *,
+    detections: NameOrPath | None = None,
+    dataset: NameOrPath | Iterable[NameOrPath] | None = None,
+    images: NameOrPath | None = None,
+    split: str | None = None,
+    metric: str | None = None,
+    limit: int | None = None,
+    report: bool = False,
+    save_results: bool = False,
+    out: NameOrPath | None = None,
+    device: str = "auto",
+    devices: int = 1,
+    engine: str = "auto",
+    proposals: NameOrPath | None = None,
+    mode: SearchMode | None = None,
+    proposal_count: int | None = None,
+    rpn_scores: bool = True,
+    rpn_regression: bool = True,
+    box_regression: bool = True,
+    svd: bool = False,
+    svd_ranks: arguments.Numbers | None = None,
+    **checkpoint: Unpack[CheckpointOptions],
+) -> Evaluation | None:
+    """Score a model, or saved detections or proposals, against a dataset's labels.
 
-    def of_proposals(self, whole: Dataset, part: Dataset) -> Measured | None:
-        name, count = self._name, self.overrides.proposal_count
-        paths = [part.path(image) for image in range(len(part))]
-        own = None
-        if self.files and not (self.overrides.outside_proposals or self.files.is_checkpoint):
-            own = self.overrides.apply(info_of(self.files).config).proposals
-        if self.detections:
-            boxes = ranked_boxes(self._saved(whole, part), len(part))
-        elif self.proposals:
-            listed = read_proposals(self.proposals, part)
-            name, boxes = self.proposals.name, [listed[path] for path in paths]
-        elif own or self.overrides.outside_proposals:
-            mode, count = (own.mode, own.count) if own else (self.overrides.mode or "fast", count)
-            notice(f"Proposals: {(name := f'selective search ({mode})')}")
-            searched = ordered_map(CachedSearch(mode), paths, usable_cores())
-            boxes = list(track(searched, len(paths), "Searching"))
-        else:
-            job = partial(run_proposer, self._model(), part)
-            if (found := run_distributed(job, self.device, self.devices)) is None:
-                return None
-            boxes = found
-        boxes = [each[:count] for each in boxes]
-        return Measured(name, part, recall_score(part, boxes), proposals=boxes)
+    The keywords are the options of `frcnn eval`. Notices go to stderr. The result is None only
+    under `torchrun`, in processes other than the first.
+    """
+    require_choice("--metric", metric, METRICS)
+    require_choice("--mode", mode, get_args(SearchMode))
+    require_choice("--engine", engine, ENGINES)
+    require_count("--limit", limit)
+    require_count("--devices", devices, MOST_DEVICES)
+    require_device(device)
+    hints = checkpoint_hints(**checkpoint)
+    folder = None if out is None else Path(out).expanduser()
+    if folder and folder.exists() and not folder.is_dir():
+        raise UsageError(f"--out takes a folder, and {folder} is a file.")
+    if detections and (model or proposals):
+        raise UsageError(f"Give {'--model' if model else '--proposals'} or --detections, not both.")
+    saved = existing_path("--detections", detections)
+    proposals = None if proposals is None else as_typed(proposals)
+    listed = arguments.proposals_file(proposals, arguments.SELECTIVE_SEARCH, "rpn")
+    overrides = Overrides(
+        svd=arguments.svd_ranks(svd, svd_ranks),
+        proposal_count=proposal_count,
+        outside_proposals=proposals not in (None, "rpn"),
+        mode=mode,
+        rpn_scores=rpn_scores,
+        rpn_regression=rpn_regression,
+        box_regression=box_regression,
+    )
+    data = DatasetOptions(
+        as_list("--dataset", dataset), existing_path("--images", images), split, limit
+    )
+    is_recall = metric == "recall"
 
-    def _saved(self, whole: Dataset, part: Dataset) -> NDArray[np.void]:
-        assert self.detections
-        if self.overrides != Overrides():
+    outputs: Outputs | None
+    if saved:
+        if overrides != Overrides() or hints != checkpoint_hints():
             raise UsageError("Saved detections are scored as they are; those options need a model.")
-        results = read_detections(self.detections, whole)
-        return results[results["image"] < len(part)]
+        outputs = saved_outputs(saved, data, as_proposals=is_recall)
+    else:
+        needs_model = model or not (is_recall and overrides.outside_proposals and data.datasets)
+        files = chosen_or_newest(as_typed(model) if model else None, hints) if needs_model else None
+        if files and proposals == "rpn" and (arch := info_of(files).config.arch) not in WITH_RPN:
+            raise UsageError(f"{files.name} is a {arch}, which has no RPN.")
+        predictor = Predictor(files, overrides, listed, engine, device, devices)
+        outputs = predictor.propose(data) if is_recall else predictor.detect(data)
+    if outputs is None:
+        return None
+    score, notes = _score(outputs, metric or outputs.test.source.metric)
+    mean, written = score.required_map, {}
+    if save_results or report or is_recall:
+        inputs = [*filter(None, (saved, listed)), *outputs.test.source.label_files]
+        target = OutFolder(folder or new_run_folder("eval"), [*inputs, *outputs.dataset.paths])
+        if save_results:
+            written["results_path"] = _save_results(outputs, target)
+        if report or is_recall:
+            written["report_path"] = _write_report(outputs, score, notes, target)
+    elif folder:
+        notice(f"Nothing is written to {folder} without --report or --save-results.")
+    return Evaluation(
+        **vars(score) | {"map": mean},
+        images=len(outputs.dataset),
+        seen_in_training=outputs.seen_in_training,
+        **written,
+    )
 
-    def _model(self) -> ModelFiles:
-        assert self.files
-        if self.overrides == Overrides(outside_proposals=True) and not self.files.weights:
-            return self.files  # A graph that takes proposals needs no change.
-        return self.files.overridden(self.overrides)
+
+def _score(outputs: Outputs, metric: str) -> tuple[Score, list[str]]:
+    """The score, and notes on the detections that it leaves out."""
+    dataset, boxes = outputs.dataset, outputs.boxes
+    if not isinstance(boxes, Predictions):
+        return recall_score(dataset, boxes), []
+    notes = []
+    if outside := boxes.count_outside(dataset.classes):
+        counts = ", ".join(f"{name} ({count:,})" for name, count in outside.items())
+        total = counted(sum(outside.values()), "detection")
+        notes.append(f"Not scored: {total} of classes that the dataset does not label: {counts}")
+        notice(notes[0])
+    return score_table(dataset, boxes.within(dataset.classes), metric), notes
+
+
+def _save_results(outputs: Outputs, folder: OutFolder) -> Path:
+    dataset, boxes = outputs.dataset, outputs.boxes
+    if isinstance(boxes, Predictions):
+        path = folder.place("results.json")
+        write_coco_results(path, dataset, boxes, outputs.test.split, outputs.seen_in_training)
+    else:
+        write_proposals(path := folder.place("proposals.jsonl"), dataset, boxes)
+    notice(f"Saved {path}")
+    return path
+
+
+def _write_report(outputs: Outputs, score: Score, notes: list[str], folder: OutFolder) -> Path:
+    from frcnn_cli.evaluation.report import Report
+
+    dataset, boxes, test = outputs.dataset, outputs.boxes, outputs.test
+    subject = f"{outputs.origin} against {Path(test.source.name).name} ({test.split})"
+    images = describe_images(len(dataset), outputs.seen_in_training)
+    report = Report(folder, dataset, score, [f"{subject}. {images}.", *outputs.notes, *notes])
+    if isinstance(boxes, Predictions):
+        path = report.of_detections(boxes.within(dataset.classes))
+    else:
+        path = report.of_proposals()
+    notice(f"Saved {path}")
+    return path

@@ -1,80 +1,149 @@
-"""Exporting a model, with its own data at hand to calibrate and to measure the cost."""
+"""`frcnn export`: a model as one ONNX graph, and what a smaller graph costs in mAP."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from frcnn_cli import arguments
 from frcnn_cli.console import notice
+from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.media.images import load_picture
 from frcnn_cli.data.named import NAMED_SETS, is_downloaded
+from frcnn_cli.devices import require_device
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import UsageError
+from frcnn_cli.evaluation.out_folder import is_among
 from frcnn_cli.evaluation.scoring import run_model, score_table
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.inference.agreement import Agreement
 from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
+from frcnn_cli.models.checkpoint_options import CheckpointOptions, checkpoint_hints
+from frcnn_cli.models.overrides import Overrides
 from frcnn_cli.models.zoo import ModelFiles
-from frcnn_cli.workflows.lookup import TestSet, load_test_set, training_set_of
+from frcnn_cli.workflows.interim_lookup import TestSet, load_test_set, training_sets_of
+from frcnn_cli.workflows.keywords import (
+    NameOrPath,
+    as_list,
+    as_typed,
+    existing_path,
+    require_count,
+)
+from frcnn_cli.workflows.lookup import chosen_or_newest
 
 CALIBRATION_IMAGES = 32
 
 
-class Cost(NamedTuple):
-    metric: str
-    before: float
-    after: float
+@dataclass(frozen=True)
+class Export:
+    """What `export` wrote. The last three are None unless a smaller graph's cost was measured."""
+
+    path: Path
+    checked_detections: int
+    """How many detections torch gave on the test pictures."""
+    matched_detections: int
+    """How many of those ONNX Runtime gave too."""
+    metric: str | None = None
+    float32_map: float | None = None
+    exported_map: float | None = None
 
 
-def ship(
-    files: ModelFiles,
-    out: Path | None,
-    half: bool,
-    int8: bool,
-    dataset: str | None,
-    limit: int,
-    device: str,
-) -> tuple[Path, Agreement, Cost | None]:
+def export(
+    model: NameOrPath | None = None,
+    *,
+    onnx: bool = True,
+    out: NameOrPath | None = None,
+    half: bool = False,
+    int8: bool = False,
+    dataset: NameOrPath | Iterable[NameOrPath] | None = None,
+    images: NameOrPath | None = None,
+    limit: int = 200,
+    device: str = "auto",
+    svd: bool = False,
+    svd_ranks: arguments.Numbers | None = None,
+    proposal_count: int | None = None,
+    **checkpoint: Unpack[CheckpointOptions],
+) -> Export:
+    """Write a model as one ONNX graph, after checking it against torch.
+
+    The keywords are the options of `frcnn export`. Notices go to stderr.
+    """
+    if not onnx:
+        raise UsageError("Name the format: frcnn export --onnx")
+    if half and int8:
+        raise UsageError("Give --half or --int8, not both.")
+    path = None if out is None else Path(out).expanduser()
+    if path and (path.suffix.lower() != ".onnx" or path.is_dir()):
+        raise UsageError(f"--out must be a file that ends in .onnx, which {path} is not.")
+    require_count("--limit", limit)
+    require_device(device)
+    datasets, image_folder = as_list("--dataset", dataset), existing_path("--images", images)
+    overrides = Overrides(arguments.svd_ranks(svd, svd_ranks), proposal_count)
+    files = chosen_or_newest(as_typed(model) if model else None, checkpoint_hints(**checkpoint))
+    names = checkpoint.get("class_names")
+    names_file = names if isinstance(names, str | os.PathLike) else None
+    _protect(path, filter(None, (files.weights, files.graph, names_file)))
+    files = files.with_weights().overridden(overrides)
+
+    test = _test_set(files, datasets, image_folder) if half or int8 else None
+    if int8 and not test:
+        raise UsageError("--int8 needs --dataset, to calibrate on and to measure its cost.")
+    if half and not test:
+        notice("Give --dataset to measure what half precision costs in mAP.")
+    if (datasets or image_folder) and not (half or int8):
+        notice("The dataset is not read: only --half and --int8 need one.")
+    if not test:
+        return Export(*_write_graph(files, path, half, None))
+
+    part, metric = test.first(limit), test.source.metric
+    calibration = test.source.training_images().sample(CALIBRATION_IMAGES, 0) if int8 else None
+    _protect(path, [*test.source.label_files, *part.paths, *(calibration or part).paths])
+    before = _map(files, part, metric, "cpu")
+    path, checked, matched = _write_graph(files, path, half, calibration)
+    after = _map(ModelFiles(str(path), None, path), part, metric, device)
+    return Export(path, checked, matched, metric, before, after)
+
+
+def _protect(out: Path | None, inputs: Iterable[NameOrPath]) -> None:
+    if out and is_among(out, inputs):
+        raise UsageError(f"--out {out} is one of this export's inputs; give another name.")
+
+
+def _test_set(files: ModelFiles, datasets: list[str], images: Path | None) -> TestSet | None:
+    """By default the model's own sets, if at hand: an export never starts a download unasked."""
+    own = () if datasets else training_sets_of(files)[0]
+    at_hand = [is_downloaded(each) if each in NAMED_SETS else Path(each).exists() for each in own]
+    return (
+        load_test_set(datasets, images, None, files) if datasets or (own and all(at_hand)) else None
+    )
+
+
+def _write_graph(
+    files: ModelFiles, out: Path | None, half: bool, calibration: Dataset | None
+) -> tuple[Path, int, int]:
+    """The file, the detections checked, and those that matched. `calibration` asks for int8."""
     from frcnn_cli.inference.export import export_onnx
     from frcnn_cli.models.model_file import load_any
 
     model, info = load_any(files)
-    dataset = (dataset or _own_set_at_hand(files)) if half or int8 else None
-    if int8 and not dataset:
-        raise UsageError("--int8 needs --dataset, to calibrate on and to measure its cost.")
-    test = load_test_set(dataset, None, files) if dataset else None
-    before = _score(files, test, limit, "cpu") if test else None
-
     notice("Exporting, which takes about half a minute")
     path = out or new_run_folder("export") / "model.onnx"
-    agreement = export_onnx(model, info, path, half, _samples(test) if test and int8 else None)
-    if not (half or int8 or files.graph) and favours_onnx(info.config):
+    agreement = export_onnx(model, info, path, half, _pixels(calibration) if calibration else None)
+    notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
+    if not (half or calibration or files.graph) and favours_onnx(info.config):
         with suppress(OSError):  # A copy lets `detect` do without torch from now on.
             CachedGraph(files).store(path, info.config)
-    if test is None or before is None:
-        return path, agreement, None
-    after = _score(ModelFiles(str(path), None, path), test, limit, device)
-    return path, agreement, Cost(test.source.metric, before, after)
+    return path, agreement.total, agreement.matched
 
 
-def _own_set_at_hand(files: ModelFiles) -> str | None:
-    """An export never starts a dataset's download unasked."""
-    own = training_set_of(files)
-    return (
-        own if own and (is_downloaded(own) if own in NAMED_SETS else Path(own).exists()) else None
-    )
+def _pixels(dataset: Dataset) -> Iterator[NDArray[np.uint8]]:
+    return (np.asarray(load_picture(dataset.path(image)).image) for image in range(len(dataset)))
 
 
-def _samples(test: TestSet) -> Iterator[NDArray[np.uint8]]:
-    source = test.source
-    part = source.load(source.train_split or test.split).sample(CALIBRATION_IMAGES, 0)
-    return (np.asarray(load_picture(part.path(image)).image) for image in range(len(part)))
-
-
-def _score(files: ModelFiles, test: TestSet, limit: int, device: str) -> float:
-    part = test.first(limit)
-    results = run_model(files, "auto", part, None, ProcessGroup(device))
-    return score_table(part, results, test.source.metric).required_map
+def _map(files: ModelFiles, dataset: Dataset, metric: str, device: str) -> float:
+    found = run_model(files, "auto", dataset, None, ProcessGroup(device))
+    return score_table(dataset, found.within(dataset.classes), metric).required_map

@@ -1,5 +1,10 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
+from frcnn_cli.errors import UsageError
+from frcnn_cli.workflows.evaluate import evaluate
 from tests.helpers import CAT, SHARED, needs_shared, save_image, save_json, save_voc, voc_object
 
 VOC = SHARED / "voc2007-sample"
@@ -61,3 +66,41 @@ def test_results_for_other_images_are_an_error(frcnn, shapes, tmp_path):
     save_json(tmp_path / "a.json", {"image": str(CAT), "detections": []})
     outcome = frcnn("eval", "--detections", "a.json", "--dataset", shapes)
     assert outcome.code == 1 and "none of its images" in outcome.err
+
+
+@pytest.mark.parametrize("options", [(), ("--limit", 3)])
+def test_saved_results_of_a_part_score_the_same(frcnn, trained, shapes, options):
+    direct = frcnn("eval", "--model", trained, "--json", "--save-results", *options).records
+    shutil.move("runs/eval-1/results.json", "moved.json")
+    again = frcnn("eval", "--detections", "moved.json", "--dataset", shapes, "--json")
+    assert again.records == direct and direct[0]["map"] > 0.5
+    assert f"Left out {40 - direct[0]['images']} images of the split" in again.err
+
+
+def test_python_gets_the_json_s_fields_and_nothing_on_stdout(frcnn, trained, shapes, capsys):
+    result = evaluate(trained, dataset=[shapes], split="all", limit=4, save_results=True)
+    assert not capsys.readouterr().out and result.results_path == Path("runs/eval-1/results.json")
+    (record,) = frcnn("eval", "--model", trained, "--split", "all", "--limit", 4, "--json").records
+    assert list(record) == ["metric", "map", "per_class", "stats", "images", "seen_in_training"]
+    assert record == {name: getattr(result, name) for name in record} and result.images == 4
+
+
+@pytest.mark.parametrize(
+    ("keywords", "complaint"),
+    [
+        ({"metric": "map"}, "--metric takes coco-ap"),
+        ({"mode": "slow"}, "--mode takes single"),
+        ({"limit": 0}, "--limit takes a whole number"),
+        ({"devices": 1.5}, "--devices takes a whole number"),
+        ({"dataset": 7}, "--dataset takes a name"),
+        ({"detections": "nowhere.json"}, "does not exist"),
+        ({"detections": CAT, "model": "voc-compact"}, "not both"),
+        ({"detections": CAT, "svd_ranks": (8, 8)}, "scored as they are"),
+        ({"detections": CAT, "size": 300}, "scored as they are"),
+        ({"out": CAT}, "--out takes a folder"),
+        ({"limt": 3}, "no option 'limt'"),
+    ],
+)
+def test_wrong_calls_from_python_say_why(keywords, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        evaluate(**keywords)

@@ -1,13 +1,18 @@
 import json
 import re
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 from frcnn_cli import Detector
+from frcnn_cli.errors import UsageError
 from frcnn_cli.inference.agreement import compare
+from frcnn_cli.models.zoo import locate
+from frcnn_cli.workflows.export import export
 from tests.helpers import ROOT, pixels_of
 
 
@@ -39,16 +44,46 @@ def test_the_newest_run_exports_and_then_detects_and_evaluates(frcnn, trained, s
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
 
 
-@pytest.mark.parametrize("options", ["", "--onnx --out best.safetensors", "--onnx --model nope"])
-def test_wrong_calls_exit_with_2(frcnn, options):
-    assert frcnn("export", *options.split()).code == 2
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ("", "Name the format"),
+        ("--onnx --out best.safetensors", "ends in .onnx"),
+        ("--onnx --model nope", "'nope' is no file"),
+        ("--onnx --half --int8", "not both"),
+        ("--onnx --int8", "--int8 needs --dataset"),
+    ],
+)
+def test_wrong_calls_say_why(frcnn, options, complaint):
+    outcome = frcnn("export", *options.split())
+    assert outcome.code == 2 and complaint in outcome.err
 
 
-@pytest.mark.parametrize(("option", "kind"), [("--half", "FLOAT16"), ("--int8", "INT8")])
-def test_smaller_exports_report_their_cost(frcnn, trained, option, kind):
-    outcome = frcnn("export", "--onnx", "--model", trained, option, "--out", "small.onnx")
+def test_no_input_is_replaced(tmp_path):
+    weights = Path(shutil.copy(locate(None).weights, "model.safetensors"))
+    Path("link.onnx").symlink_to(weights)
+    Path("graph.onnx").write_bytes(b"the user's")
+    for model, out in ((weights, "link.onnx"), ("graph.onnx", tmp_path / "graph.onnx")):
+        with pytest.raises(UsageError, match="one of this export's inputs"):
+            export(model, out=out)
+    assert Path("graph.onnx").read_bytes() == b"the user's" and Path("link.onnx").is_symlink()
+
+
+def heaviest_type(path):
+    return max(onnx.load(path).graph.initializer, key=lambda each: np.prod(each.dims)).data_type
+
+
+def test_int8_from_python_gives_its_cost_and_prints_nothing(trained, shapes, capsys):
+    result = export(trained, int8=True, dataset=[shapes], device="cpu")
+    assert result.path == Path("runs/export-1/model.onnx") and result.metric == "voc07"
+    assert result.float32_map > 0.5 and result.exported_map > result.float32_map - 0.2
+    assert heaviest_type(result.path) == onnx.TensorProto.INT8
+    assert not capsys.readouterr().out
+
+
+def test_half_precision_reports_its_cost(frcnn, trained):
+    outcome = frcnn("export", "--onnx", "--model", trained, "--half", "--out", "small.onnx")
     assert outcome.code == 0, outcome.err
     before, after = map(float, re.findall(r"\d\.\d{4}", outcome.out))
     assert before > 0.5 and after > before - 0.2
-    largest = max(onnx.load("small.onnx").graph.initializer, key=lambda each: np.prod(each.dims))
-    assert largest.data_type == getattr(onnx.TensorProto, kind)
+    assert heaviest_type("small.onnx") == onnx.TensorProto.FLOAT16

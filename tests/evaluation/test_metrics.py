@@ -3,10 +3,8 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from frcnn_cli.data.sources import open_source
-from frcnn_cli.evaluation.detection_files import read_detections
-from frcnn_cli.evaluation.scoring import score_table
 from frcnn_cli.evaluation.voc_ap import area_ap, eleven_point_ap
+from frcnn_cli.workflows.evaluate import evaluate
 from tests.helpers import save_json
 
 
@@ -20,9 +18,11 @@ def coco_labels(annotations, images=1):
 
 
 def score(folder, labels, results, metric):
-    dataset = open_source(str(save_json(folder / "truth.json", labels))).load("all", False)
-    table = read_detections(save_json(folder / "found.json", results), dataset)
-    return score_table(dataset, table, metric)
+    truth, found = (
+        save_json(folder / "truth.json", labels),
+        save_json(folder / "found.json", results),
+    )
+    return evaluate(detections=found, dataset=truth, metric=metric)
 
 
 def thing(x, y=0, **fields):

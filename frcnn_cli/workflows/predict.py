@@ -1,0 +1,125 @@
+"""Getting the boxes that `eval` scores: from a model, from selective search, or from a file."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from frcnn_cli.console import notice, track
+from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.distributed import run_distributed
+from frcnn_cli.errors import UsageError
+from frcnn_cli.evaluation.detection_files import SavedDetections
+from frcnn_cli.evaluation.proposal_files import read_proposals
+from frcnn_cli.evaluation.recall import ranked_boxes
+from frcnn_cli.evaluation.results import Predictions
+from frcnn_cli.evaluation.scoring import run_model, run_proposer
+from frcnn_cli.geometry import Array
+from frcnn_cli.machine import usable_cores
+from frcnn_cli.models.overrides import Overrides
+from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.parallel import ordered_map
+from frcnn_cli.proposals.sources import CachedSearch
+from frcnn_cli.workflows.interim_lookup import TestSet, load_test_set
+from frcnn_cli.workflows.lookup import info_of
+
+
+class DatasetOptions(NamedTuple):
+    datasets: Sequence[str]
+    images: Path | None
+    split: str | None
+    limit: int | None
+
+    def load(self, model: ModelFiles | None) -> TestSet:
+        return load_test_set(self.datasets, self.images, self.split, model)
+
+    def roots(self, test: TestSet) -> list[Path]:
+        """The folders that the labels' own paths start from."""
+        typed = [Path(each).expanduser() for each in (*self.datasets, self.images) if each]
+        lists = [each for each in test.source.label_files if each.suffix in (".json", ".csv")]
+        return [each if each.is_dir() else each.parent for each in typed + lists if each.exists()]
+
+
+class Outputs(NamedTuple):
+    origin: str
+    """The name of the model, method or file that the boxes came from."""
+    test: TestSet
+    dataset: Dataset
+    """The images to score."""
+    boxes: Predictions | list[Array]
+    """Detections, or each image's ranked proposals."""
+    seen_in_training: int | None
+    notes: Sequence[str] = ()
+
+
+def saved_outputs(path: Path, data: DatasetOptions, as_proposals: bool) -> Outputs:
+    """A file's detections, on those images of the split that it covers."""
+    saved = SavedDetections.read(path)
+    header, test = saved.header, None
+    if header and not data.split:
+        with suppress(UsageError):  # Opened another way, the labels may lack that split.
+            test = data._replace(split=header.split).load(None)
+    test = test or data.load(None)
+    covered, found, notes = saved.match(test.dataset, data.roots(test))
+    for note in notes:
+        notice(note)
+    part = test._replace(dataset=covered).first(data.limit)
+    found = found.where(found.table["image"] < len(part))
+    # Of a count above 0, it is not known how much falls on a part of the images.
+    is_known = header and (len(part) == len(header.images) or not header.seen_in_training)
+    seen = header.seen_in_training if header and is_known else None
+    boxes = ranked_boxes(found.table, len(part)) if as_proposals else found
+    return Outputs(path.name, test, part, boxes, seen, notes)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Its methods give None under `torchrun`, in processes other than the first."""
+
+    files: ModelFiles | None
+    overrides: Overrides
+    proposals: Path | None
+    engine: str
+    device: str
+    devices: int
+
+    def detect(self, data: DatasetOptions) -> Outputs | None:
+        model, test = self._model(), data.load(self.files)
+        part, listed = test.first(data.limit), None
+        if self.proposals:
+            listed = read_proposals(self.proposals, part, roots=data.roots(test))
+        job = partial(run_model, model, self.engine, part, listed)
+        if (found := run_distributed(job, self.device, self.devices)) is None:
+            return None
+        return Outputs(Path(model.name).name, test, part, found, test.seen_in(part))
+
+    def propose(self, data: DatasetOptions) -> Outputs | None:
+        test, count = data.load(self.files), self.overrides.proposal_count
+        part, seen, own = test.first(data.limit), None, None
+        paths = [part.path(image) for image in range(len(part))]
+        if self.files and not (self.overrides.outside_proposals or self.files.is_checkpoint):
+            own = self.overrides.apply(info_of(self.files).config).proposals
+        if self.proposals:
+            listed = read_proposals(self.proposals, part, roots=data.roots(test))
+            name, boxes = self.proposals.name, [listed[path] for path in paths]
+        elif own or self.overrides.outside_proposals:
+            mode, count = (own.mode, own.count) if own else (self.overrides.mode or "fast", count)
+            notice(f"Proposals: {(name := f'selective search ({mode})')}")
+            searched = ordered_map(CachedSearch(mode), paths, usable_cores())
+            boxes = list(track(searched, len(paths), "Searching"))
+        else:
+            job = partial(run_proposer, model := self._model(), part)
+            if (found := run_distributed(job, self.device, self.devices)) is None:
+                return None
+            name, boxes = Path(model.name).name, found
+        if self.files and not self.proposals:
+            seen = test.seen_in(part)
+        return Outputs(name, test, part, [each[:count] for each in boxes], seen)
+
+    def _model(self) -> ModelFiles:
+        assert self.files
+        if self.overrides == Overrides(outside_proposals=True) and not self.files.weights:
+            return self.files  # A graph that takes proposals needs no change.
+        return self.files.overridden(self.overrides)
