@@ -72,5 +72,5 @@ class OperatingPoint(NamedTuple):
 
 def precision_recall(ranked: Ranked) -> tuple[Array, Array]:
     """The recall, rank by rank, and the best precision at that recall or more."""
-    found = np.cumsum(ranked.hits)
+    found = np.cumsum(ranked.hits, dtype=np.int64)
     return found / ranked.wanted, precision_envelope(found)[:-1]

@@ -136,21 +136,25 @@ def evaluate(
     if outputs is None:
         return None
     score, notes = _score(outputs, metric or outputs.test.source.metric)
-    mean, written = score.required_map, {}
+    mean, results_path, report_path = score.required_map, None, None
     if save_results or report or is_recall:
         inputs = [*filter(None, (saved, listed)), *outputs.test.source.label_files]
         target = OutFolder(folder or new_run_folder("eval"), [*inputs, *outputs.dataset.paths])
         if save_results:
-            written["results_path"] = _save_results(outputs, target)
+            results_path = _save_results(outputs, target)
         if report or is_recall:
-            written["report_path"] = _write_report(outputs, score, notes, target)
+            report_path = _write_report(outputs, score, notes, target)
     elif folder:
         notice(f"Nothing is written to {folder} without --report or --save-results.")
     return Evaluation(
-        **vars(score) | {"map": mean},
+        metric=score.metric,
+        map=mean,
+        per_class=score.per_class,
+        stats=score.stats,
         images=len(outputs.dataset),
         seen_in_training=outputs.seen_in_training,
-        **written,
+        results_path=results_path,
+        report_path=report_path,
     )
 
 

@@ -54,7 +54,8 @@ def test_the_newest_run_exports_and_then_detects_and_evaluates(frcnn, trained, s
         ("--onnx --int8", "--int8 needs --dataset"),
     ],
 )
-def test_wrong_calls_say_why(frcnn, options, complaint):
+def test_wrong_calls_say_why(frcnn, options, complaint, monkeypatch):
+    monkeypatch.setattr("frcnn_cli.workflows.export.is_downloaded", lambda _: False)
     outcome = frcnn("export", *options.split())
     assert outcome.code == 2 and complaint in outcome.err
 
