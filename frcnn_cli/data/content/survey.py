@@ -14,6 +14,7 @@ from PIL import Image
 from frcnn_cli.console import track
 from frcnn_cli.data.content.cache import RowCache
 from frcnn_cli.data.content.digest import content_digest
+from frcnn_cli.data.content.keypoints import KEYPOINTS, SIDE, find_keypoints
 from frcnn_cli.data.content.sketch import SKETCH_LENGTH, picture_sketch
 from frcnn_cli.data.media.images import load_picture, plain_jpeg_size, read_header
 from frcnn_cli.errors import FrcnnError
@@ -24,17 +25,17 @@ SURVEY = np.dtype(
     [
         ("size", np.int64, 2),
         ("digest", np.uint64),
+        ("descriptors", np.uint64, KEYPOINTS),
+        ("keypoints", np.uint8, (KEYPOINTS, 2)),
         ("sketch", np.int8, SKETCH_LENGTH),
         ("orientation", np.uint8),
         ("readable", np.bool_),
     ],
     align=True,
 )
-CACHE_NAME = "survey-0"
+CACHE_NAME = "survey-1"
 """To be numbered anew whenever a field, or the decoding behind it, changes."""
 ROWS_PER_FILE = 8192
-SIDE = 96
-"""Fingerprints are taken from the picture squeezed to this square, which undoes any stretch."""
 
 
 def survey(paths: Sequence[str], decode: bool = True) -> tuple[NDArray[np.void], dict[str, str]]:
@@ -110,3 +111,4 @@ def _decode(path: str, row: np.void) -> None:
     row["size"] = picture.size
     row["digest"] = int(content_digest(path)[:16], 16)
     row["sketch"] = picture_sketch(square)
+    row["keypoints"], row["descriptors"] = find_keypoints(square)
