@@ -17,7 +17,7 @@ import torch
 
 from benchmarks import contenders, seeded
 from benchmarks.contenders import Case
-from frcnn_cli.inference.agreement import Agreement, compare
+from frcnn_cli.export.agreement import Agreement, compare
 from frcnn_cli.machine import reuse_freed_memory, usable_cores
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.jpg"))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from frcnn_cli.detections import Detection, Detections
     from frcnn_cli.errors import FrcnnError
-    from frcnn_cli.inference.detector import Detector
-    from frcnn_cli.models.checkpoint_options import CheckpointHints
+    from frcnn_cli.serving.detector import Detector
+    from frcnn_cli.models.io.checkpoint_options import CheckpointHints
     from frcnn_cli.output.drawing import draw
     from frcnn_cli.proposals.search import selective_search
 
@@ -23,10 +23,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CheckpointHints": "models.checkpoint_options",
+    "CheckpointHints": "models.io.checkpoint_options",
     "Detection": "detections",
     "Detections": "detections",
-    "Detector": "inference.detector",
+    "Detector": "serving.detector",
     "FrcnnError": "errors",
     "draw": "output.drawing",
     "selective_search": "proposals.search",

@@ -1,7 +1,7 @@
 """What a detector found in one image."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ class Detections:
     height: int
     capped: bool = False
     """The model's detection limit was reached, so the image may hold more objects."""
+    extras: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """The model's further outputs by name, each with a row for every detection."""
 
     @property
     def labels(self) -> list[str]:
@@ -45,7 +47,25 @@ class Detections:
         """The detections that an index, slice, index array or boolean mask picks."""
         rows = np.atleast_1d(np.arange(len(self))[which])
         return replace(
-            self, boxes=self.boxes[rows], scores=self.scores[rows], class_ids=self.class_ids[rows]
+            self,
+            boxes=self.boxes[rows],
+            scores=self.scores[rows],
+            class_ids=self.class_ids[rows],
+            extras={name: values[rows] for name, values in self.extras.items()},
+        )
+
+    @staticmethod
+    def concatenate(parts: Sequence["Detections"]) -> "Detections":
+        """The rows of all `parts`, in order, with the first one's classes and size."""
+        return replace(
+            parts[0],
+            boxes=np.concatenate([part.boxes for part in parts]),
+            scores=np.concatenate([part.scores for part in parts]),
+            class_ids=np.concatenate([part.class_ids for part in parts]),
+            extras={
+                name: np.concatenate([part.extras[name] for part in parts])
+                for name in parts[0].extras
+            },
         )
 
     def __repr__(self) -> str:

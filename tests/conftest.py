@@ -49,7 +49,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("FRCNN_DATA", str(tmp_path / "frcnn-data"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / ".torch"))
-    monkeypatch.setattr("frcnn_cli.models.zoo.TORCHVISION_HOST", tmp_path.as_uri())
+    monkeypatch.setattr("frcnn_cli.models.io.zoo.TORCHVISION_HOST", tmp_path.as_uri())
     monkeypatch.setattr("frcnn_cli.data.named.ARCHIVES", {})
     torch.manual_seed(0)
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from frcnn_cli.models.presets import PRESETS
+from frcnn_cli.models.config.presets import PRESETS
 from frcnn_cli.ops.matching import Targets
 
 ROOT = Path(__file__).parents[1]

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from frcnn_cli import Detector
-from frcnn_cli.inference.agreement import compare
-from frcnn_cli.inference.cuda_graphs import CAPTURE_AFTER
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.export.agreement import compare
+from frcnn_cli.inference.backends.cuda_graphs import CAPTURE_AFTER
+from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.ops.nms import nms_kernel
 from tests.helpers import (

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from frcnn_cli.models.zoo import locate
+from frcnn_cli.models.io.zoo import locate
 from tests.helpers import CAT, ROOT
 
 LAYERS = [
@@ -40,7 +40,7 @@ def test_the_wheel_carries_its_model(tmp_path):
     python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall("site")
-    where = "from frcnn_cli.models.zoo import WEIGHTS; print(WEIGHTS)"
+    where = "from frcnn_cli.models.io.zoo import WEIGHTS; print(WEIGHTS)"
     assert python("-c", where, PYTHONPATH=str(tmp_path / "site")).startswith(str(tmp_path))
     assert "1 cat" in python("-m", "frcnn_cli", "detect", CAT, PYTHONPATH=str(tmp_path / "site"))
 

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from frcnn_cli.inference.export import export_onnx
-from frcnn_cli.models.model_file import load_model, save_model
-from frcnn_cli.models.zoo import BUNDLED
+from frcnn_cli.export.onnx_file import export_onnx
+from frcnn_cli.models.io.model_file import load_model, save_model
+from frcnn_cli.models.io.zoo import BUNDLED
 
 weights = Path(__file__).parents[1] / "weights" / f"{BUNDLED}.safetensors"
 save_model(*load_model(Path(sys.argv[1])), weights, half=True)

@@ -11,13 +11,13 @@ from frcnn_cli.cli import options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import notice
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.models.checkpoint_options import (
+from frcnn_cli.models.io.checkpoint_options import (
     CheckpointOptions,
     checkpoint_hints,
 )
 
 if TYPE_CHECKING:
-    from frcnn_cli.inference.timing import Timing
+    from frcnn_cli.serving.timing import Timing
 
 
 @with_checkpoint_options
@@ -40,8 +40,8 @@ def bench(
     """
     from frcnn_cli.data.inputs import find_files
     from frcnn_cli.data.media.synthetic import save_stand_in
-    from frcnn_cli.inference.timing import time_model
-    from frcnn_cli.models.zoo import locate
+    from frcnn_cli.serving.timing import time_model
+    from frcnn_cli.models.io.zoo import locate
 
     files = locate(model, checkpoint_hints(**checkpoint))
     notice(f"Model: {files.name}")

@@ -1,7 +1,7 @@
 """What the shell offers after an option. Where none of these fits, it offers file names."""
 
-from frcnn_cli.models.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.presets import PRESETS
+from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.config.presets import PRESETS
 
 
 def datasets() -> list[str]:
@@ -11,7 +11,7 @@ def datasets() -> list[str]:
 
 
 def models() -> list[str]:
-    from frcnn_cli.models.zoo import BUNDLED, PUBLISHED
+    from frcnn_cli.models.io.zoo import BUNDLED, PUBLISHED
 
     return [BUNDLED, *PUBLISHED]
 
@@ -21,7 +21,7 @@ def presets() -> list[str]:
 
 
 def engines() -> list[str]:
-    from frcnn_cli.inference.engines import ENGINES
+    from frcnn_cli.serving.engines import ENGINES
 
     return list(ENGINES)
 

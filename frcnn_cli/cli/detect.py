@@ -13,7 +13,7 @@ from frcnn_cli.cli import options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import complain, counted, notice, printable, track
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.checkpoint_options import (
+from frcnn_cli.models.io.checkpoint_options import (
     CheckpointOptions,
     checkpoint_hints,
 )
@@ -70,8 +70,8 @@ def detect(
     from frcnn_cli.data.media.containers import VIDEO_SUFFIXES
     from frcnn_cli.data.media.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
     from frcnn_cli.files import new_run_folder
-    from frcnn_cli.inference.detector import Detector
-    from frcnn_cli.models.zoo import BUNDLED
+    from frcnn_cli.serving.detector import Detector
+    from frcnn_cli.models.io.zoo import BUNDLED
     from frcnn_cli.output.result_folder import list_inputs
     from frcnn_cli.workflows.detect import DetectJob, count_pictures
 
@@ -95,7 +95,7 @@ def detect(
         tile=tile,
         expected_images=total,
     )
-    if score < (floor := detector.backend.info.config.output.score_floor):
+    if score < (floor := detector.backend.info.config.output.score_threshold):
         notice(f"This model reports no score below {floor:g}.")
     for complaint in complaints:
         complain(complaint)

@@ -10,7 +10,7 @@ import typer
 
 from frcnn_cli.cli import completion, options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
-from frcnn_cli.models.checkpoint_options import (
+from frcnn_cli.models.io.checkpoint_options import (
     CheckpointOptions,
 )
 

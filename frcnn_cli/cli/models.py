@@ -10,7 +10,7 @@ def models(as_json: Json = False) -> None:
 
     Example: frcnn models
     """
-    from frcnn_cli.models.zoo import list_models
+    from frcnn_cli.models.io.zoo import list_models
 
     listed = list_models()
     if as_json:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frcnn_cli.inference.backend import Outputs
+from frcnn_cli.inference.backends.base import Outputs
 
 BOX_TOLERANCE = 0.1
 SCORE_TOLERANCE = 1e-3
+"""For scores, and for any further output that is not a whole number."""
 
 
 class Agreement(NamedTuple):
@@ -30,16 +31,13 @@ def compare(first: Outputs, second: Outputs, slack: float = 1) -> Agreement:
     Runtimes round differently, so near-ties may swap places or fall either side of a cut.
     """
     matched = total = 0
-    for image, (ours, theirs) in enumerate(zip(first[3], second[3], strict=True)):
-        boxes, scores, labels = (
-            np.abs(one[image][:ours, None] - other[image][None, :theirs])
-            for one, other in zip(first[:3], second[:3], strict=True)
-        )
-        twins = (
-            (labels == 0)
-            & (scores <= slack * SCORE_TOLERANCE)
-            & (boxes <= slack * BOX_TOLERANCE).all(axis=2)
-        )
+    for image, (ours, theirs) in enumerate(zip(first["counts"], second["counts"], strict=True)):
+        twins = np.ones((ours, theirs), dtype=bool)
+        for name in first.keys() - {"counts"}:
+            one, other = first[name][image][:ours, None], second[name][image][None, :theirs]
+            tolerance = BOX_TOLERANCE if name == "boxes" else SCORE_TOLERANCE
+            close = np.abs(one - other) <= slack * tolerance if one.dtype.kind == "f" else one == other
+            twins &= close.all(axis=tuple(range(2, close.ndim)))
         matched += int(min(twins.any(axis=1).sum(), twins.any(axis=0).sum()))
         total += int(max(ours, theirs))
     return Agreement(matched, total)

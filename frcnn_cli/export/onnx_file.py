@@ -15,13 +15,13 @@ from frcnn_cli.data.media.synthetic import clouds
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
 from frcnn_cli.geometry import Array
-from frcnn_cli.inference.agreement import Agreement, compare
+from frcnn_cli.export.agreement import Agreement, compare
 from frcnn_cli.inference.fusing import fuse_norms, halve
-from frcnn_cli.inference.onnx_backend import graph_inputs, open_session
-from frcnn_cli.inference.quantising import quantise
-from frcnn_cli.inference.tracing import FLOOR, trace
-from frcnn_cli.models.info import ModelInfo
-from frcnn_cli.models.network import Network
+from frcnn_cli.inference.backends.onnx_backend import graph_inputs, open_session, run_session
+from frcnn_cli.export.quantising import quantise
+from frcnn_cli.export.tracing import SCORE_THRESHOLD, trace
+from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.models.detectors.base import DetectionModel
 
 CHECKED_SHAPES = ((1, 375, 500), (2, 701, 333))
 RANDOM_PROPOSALS = 40
@@ -33,7 +33,7 @@ HALF_SLACK = 30
 
 
 def export_onnx(
-    model: Network,
+    model: DetectionModel,
     info: ModelInfo,
     path: Path,
     half: bool = False,
@@ -54,9 +54,9 @@ def export_onnx(
             f"ONNX Runtime gave only {agreement.matched} of torch's {agreement.total} "
             "detections, so nothing was written."
         )
-    floor = np.array(model.config.output.score_floor, dtype=np.float32)
+    threshold = np.array(model.config.output.score_threshold, dtype=np.float32)
     del graph.graph.input[1]
-    graph.graph.initializer.append(numpy_helper.from_array(floor, FLOOR))
+    graph.graph.initializer.append(numpy_helper.from_array(threshold, SCORE_THRESHOLD))
     if int8_samples is not None:
         rng, batches = np.random.default_rng(0), (sample[None] for sample in int8_samples)
         graph = quantise(
@@ -82,7 +82,7 @@ def _store_exact_halves(graph: onnx.ModelProto) -> None:
                 graph.graph.node.insert(0, cast)
 
 
-def _some_proposals(model: Network, images: Array, rng: np.random.Generator) -> Array | None:
+def _some_proposals(model: DetectionModel, images: Array, rng: np.random.Generator) -> Array | None:
     """Random boxes, for a model that must be given some."""
     if not model.config.proposals:
         return None
@@ -90,16 +90,17 @@ def _some_proposals(model: Network, images: Array, rng: np.random.Generator) -> 
     return (corners * images.shape[2:0:-1]).reshape(len(images), -1, 4).astype(np.float32)
 
 
-def _check(graph: onnx.ModelProto, model: Network, slack: float) -> Agreement:
-    """Compare with the floor at 0, so that any model has detections to compare in any picture."""
+def _check(graph: onnx.ModelProto, model: DetectionModel, slack: float) -> Agreement:
+    """Compare at a threshold of 0, so that any model has detections to compare in any picture."""
     session, rng = open_session(graph.SerializeToString()), np.random.default_rng(0)
     agreements = []
     for count, height, width in CHECKED_SHAPES:
         images = np.stack([clouds(width, height, rng) for _ in range(count)])
         boxes = _some_proposals(model, images, rng)
-        given = None if boxes is None else torch.from_numpy(boxes)
+        proposals = None if boxes is None else torch.from_numpy(boxes)
         with torch.inference_mode():
-            wanted = model(torch.from_numpy(images), floor=torch.zeros(()), given=given)
-        found = session.run(None, graph_inputs(images, boxes) | {FLOOR: np.zeros((), np.float32)})
-        agreements.append(compare([tensor.numpy() for tensor in wanted], found, slack))
+            wanted = model(torch.from_numpy(images), None, torch.zeros(()), proposals)
+        inputs = graph_inputs(images, boxes) | {SCORE_THRESHOLD: np.zeros((), np.float32)}
+        in_torch = {name: tensor.numpy() for name, tensor in wanted.items()}
+        agreements.append(compare(in_torch, run_session(session, inputs), slack))
     return Agreement.sum(agreements)

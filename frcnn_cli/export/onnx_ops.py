@@ -29,12 +29,19 @@ def _nms_keep(boxes: Any, scores: Any, threshold: float, limit: int) -> Any:
     return op.Cast(marks, to=TensorProto.BOOL)
 
 
-def _antialiased_resize(
-    pixels: Any, output_size: Any, align_corners: bool, scale_factors: Any = None
-) -> Any:
+def _antialiased_resize(pixels: Any, output_size: Any, **filtering: Any) -> Any:
     sides = [op.Reshape(side, _ints(1)) for side in output_size]
     sizes = op.Concat(op.Shape(pixels, end=2), *sides, axis=0)
-    return op.Resize(pixels, None, None, sizes, mode="linear", antialias=1, exclude_outside=1)
+    return op.Resize(pixels, None, None, sizes, antialias=1, exclude_outside=1, **filtering)
+
+
+def _bilinear(pixels: Any, output_size: Any, align_corners: bool, scale_factors: Any = None) -> Any:
+    return _antialiased_resize(pixels, output_size, mode="linear")
+
+
+def _bicubic(pixels: Any, output_size: Any, align_corners: bool, scale_factors: Any = None) -> Any:
+    """A transformer resizes its position embedding so."""
+    return _antialiased_resize(pixels, output_size, mode="cubic", cubic_coeff_a=-0.5)
 
 
 def _roi_max_pool(
@@ -84,6 +91,7 @@ def translations() -> dict[Any, Any]:
     return {
         torch.ops.frcnn.nms_keep.default: _nms_keep,
         torch.ops.frcnn.roi_align.default: _roi_align,
-        torch.ops.aten._upsample_bilinear2d_aa.vec: _antialiased_resize,
+        torch.ops.aten._upsample_bilinear2d_aa.vec: _bilinear,
+        torch.ops.aten._upsample_bicubic2d_aa.vec: _bicubic,
         torch.ops.torchvision.roi_pool.default: _roi_max_pool,
     }

@@ -12,51 +12,54 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.inference.onnx_ops import OPSET, translations
+from frcnn_cli.export.onnx_ops import OPSET, translations
 from frcnn_cli.models.config import InputConfig
-from frcnn_cli.models.network import Network
-from frcnn_cli.models.regions import Prediction
+from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.structures import Prediction
 
-FLOOR = "score_floor"
+SCORE_THRESHOLD = "score_threshold"
 
 
 class _Sizing(nn.Module):
     """The resized `[height, width]`, in doubles: symbolic sizes would export as singles."""
 
-    def __init__(self, rule: InputConfig) -> None:
+    def __init__(self, config: InputConfig) -> None:
         super().__init__()
-        self.rule = rule
+        self.config = config
 
     def forward(self, images: Tensor) -> Tensor:
         def number(value: int) -> Tensor:
             return torch.full((1,), value, dtype=torch.float64)
 
-        across, down = self.rule.exact_size(images.shape[2], images.shape[1], number, torch.minimum)
+        across, down = self.config.exact_size(images.shape[2], images.shape[1], number, torch.minimum)
         return torch.cat([down, across]).long().clamp(min=1)
 
 
 class _OnCanvas(nn.Module):
     """Reads the resized size off a second input's shape, which a trace can leave free."""
 
-    def __init__(self, model: Network) -> None:
+    def __init__(self, model: DetectionModel) -> None:
         super().__init__()
         self.model = model
 
     def forward(
-        self, images: Tensor, canvas: Tensor, floor: Tensor, proposals: Tensor | None = None
+        self, images: Tensor, canvas: Tensor, threshold: Tensor, proposals: Tensor | None = None
     ) -> Prediction:
-        return self.model(images, (canvas.shape[1], canvas.shape[0]), floor, proposals)
+        return self.model(images, (canvas.shape[1], canvas.shape[0]), threshold, proposals)
 
 
-def trace(model: Network) -> onnx.ModelProto:
-    """The whole pipeline, with the score floor as a second input so that a check can lower it."""
+def trace(model: DetectionModel) -> onnx.ModelProto:
+    """The whole pipeline, with the score threshold as a second input that a check can lower."""
     images = torch.zeros(2, 300, 420, 3, dtype=torch.uint8)
-    inputs = {"images": images, "canvas": torch.zeros(200, 330), FLOOR: torch.zeros(())}
+    inputs = {"images": images, "canvas": torch.zeros(200, 330), SCORE_THRESHOLD: torch.zeros(())}
     free_axes = [(0, 1, 2), (0, 1), ()]
     if model.config.proposals:
         inputs["proposals"] = torch.zeros(2, 11, 4)
         free_axes.append((0, 1))
-    graph = to_onnx(_OnCanvas(model), inputs, free_axes, Prediction._fields)
+    pipeline = _OnCanvas(model).eval()
+    with torch.no_grad():
+        outputs = pipeline(*inputs.values())  # For their names and shapes.
+    graph = to_onnx(pipeline, inputs, free_axes, list(outputs))
     sizing = to_onnx(_Sizing(model.config.input), {"images": images}, [(0, 1, 2)], ["size"]).graph
     sizing = compose.add_prefix_graph(sizing, "sizing/", rename_inputs=False, rename_outputs=False)
 
@@ -67,13 +70,12 @@ def trace(model: Network) -> onnx.ModelProto:
     graph.graph.initializer.extend(sizing.initializer)
     del graph.graph.input[1]
 
-    count = model.config.output.max_detections
-    shapes: dict[str, Any] = {"images": ["N", "H", "W", 3], FLOOR: [], "proposals": ["N", "R", 4]}
-    shapes |= {"boxes": ["N", count, 4], "scores": ["N", count], "labels": ["N", count]}
+    shapes: dict[str, Any] = {"images": ["N", "H", "W", 3], SCORE_THRESHOLD: [], "proposals": ["N", "R", 4]}
+    shapes |= {name: ["N", *tensor.shape[1:]] for name, tensor in outputs.items()}
     for value in [*graph.graph.input, *graph.graph.output]:
         kind = value.type.tensor_type.elem_type
         value.CopyFrom(
-            helper.make_tensor_value_info(value.name, kind, shapes.get(value.name, ["N"]))
+            helper.make_tensor_value_info(value.name, kind, shapes[value.name])
         )
     return graph
 

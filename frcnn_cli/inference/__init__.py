@@ -1,1 +1,1 @@
-"""Running models: the torch and ONNX Runtime back ends, and export."""
+"""Running a model that is open: back ends and tiling."""

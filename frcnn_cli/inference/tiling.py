@@ -9,7 +9,7 @@ from PIL import Image
 
 from frcnn_cli.detections import Detections
 from frcnn_cli.geometry import Array, box_iou, box_sides
-from frcnn_cli.inference.backend import Backend
+from frcnn_cli.inference.backends.base import Backend
 from frcnn_cli.parallel import ordered_map
 
 SEAM_MARGIN = 0.01
@@ -27,8 +27,8 @@ def detect_tiled(backend: Backend, image: Image.Image) -> Detections:
 
     Larger objects are found at the next level, whose tiles are twice the size.
     """
-    rule = backend.info.config.input
-    sides = (rule.long_side, rule.short_side)
+    config = backend.info.config.input
+    sides = (config.long_side, config.short_side)
     width, height = sides if image.width >= image.height else sides[::-1]
     levels = 1 + max(
         0, math.ceil(math.log2(max(image.width / width, image.height / height) / 1.25))
@@ -73,25 +73,12 @@ def _detect_in(
 
 
 def _merge(tiles: list[Detections], size: tuple[int, int], threshold: float) -> Detections:
-    boxes, scores, class_ids = (
-        np.concatenate([getattr(tile, name) for tile in tiles])
-        for name in ("boxes", "scores", "class_ids")
-    )
-    merged = Detections(boxes, scores, class_ids, tiles[0].classes, *size)
-    merged = merged[np.argsort(-scores, kind="stable")]
-    return merged[_survivors(merged.boxes, merged.class_ids, threshold)]
+    from frcnn_cli.ops.kernels.suppression import survivors  # Only now is numba worth its import.
 
-
-def _survivors(boxes: Array, class_ids: Array, threshold: float) -> Array:
-    """NMS over ranked boxes. Each meets only those that start within its own width of it."""
-    by_left = np.argsort(boxes[:, 0])
-    lefts, widths = boxes[by_left, 0], box_sides(boxes)[:, 0]
-    firsts = np.searchsorted(lefts, boxes[:, 0] - widths * (1 / threshold - 1))
-    lasts = np.searchsorted(lefts, boxes[:, 2])
-    alive = np.ones(len(boxes), dtype=bool)
-    for best in range(len(boxes)):
-        if alive[best]:
-            near = by_left[firsts[best] : lasts[best]]
-            near = near[(near > best) & (class_ids[near] == class_ids[best])]
-            alive[near[box_iou(boxes[near], boxes[best]) > threshold]] = False
-    return alive
+    merged = replace(Detections.concatenate(tiles), width=size[0], height=size[1], capped=False)
+    merged = merged[np.argsort(-merged.scores, kind="stable")]
+    keep = np.zeros(len(merged), dtype=bool)
+    for class_id in np.unique(merged.class_ids):
+        own = merged.class_ids == class_id
+        keep[own] = survivors(merged.boxes[own], threshold)
+    return merged[keep]

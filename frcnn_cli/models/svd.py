@@ -1,4 +1,4 @@
-"""Truncated SVD (Girshick, 2015): each fc layer becomes two thin ones, with no retraining."""
+"""Truncated SVD (Girshick, 2015, 3.1): each fc layer becomes two thin ones, with no retraining."""
 
 from collections.abc import Sequence
 
@@ -6,26 +6,36 @@ import torch
 from torch import nn
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.heads.region_networks import RegionNetwork
 
 FullyConnected = nn.Linear | nn.Conv2d
 LEAST_DEFAULT_RANK = 128
 
 
 @torch.no_grad()
-def truncate(model: Network, ranks: Sequence[int] = ()) -> None:
+def truncate(model: DetectionModel, ranks: Sequence[int] = ()) -> None:
     """By default fc6 keeps a quarter of its rank and fc7 a sixteenth, as VGG-16's do."""
-    hidden = model.head.get_submodule("hidden")
-    kinds = FullyConnected if model.config.head.kind == "vgg-fc" else nn.Linear  # timm's way.
-    layers = [(name, layer) for name, layer in hidden.named_modules() if isinstance(layer, kinds)]
-    if not layers:
+    networks = [part for part in model.modules() if isinstance(part, RegionNetwork)]
+    if not networks or not all(map(_fully_connected, networks)):
         raise UsageError("This model has no fully connected layers for --svd to compress.")
+    for network in networks:
+        _truncate_layers(network, ranks)
+
+
+def _fully_connected(network: RegionNetwork) -> list[tuple[str, nn.Module]]:
+    layers = network.named_modules()
+    return [(name, layer) for name, layer in layers if isinstance(layer, network.fully_connected)]
+
+
+def _truncate_layers(network: RegionNetwork, ranks: Sequence[int]) -> None:
+    layers = _fully_connected(network)
     if ranks and len(ranks) != len(layers):
         raise UsageError(f"--svd-ranks needs {len(layers)} numbers, one for each fc layer.")
     for depth, (name, layer) in enumerate(layers):
         assert isinstance(layer, FullyConnected)
         default = max(LEAST_DEFAULT_RANK, len(layer.weight) // (16 if depth else 4))
-        hidden.set_submodule(name, _factored(layer, ranks[depth] if ranks else default))
+        network.set_submodule(name, _factored(layer, ranks[depth] if ranks else default))
 
 
 def _factored(layer: FullyConnected, rank: int) -> nn.Sequential:

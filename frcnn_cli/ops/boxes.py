@@ -46,6 +46,11 @@ def clip(boxes: Tensor, sizes: Tensor) -> Tensor:
     return torch.minimum(boxes.clamp(min=0), limits)
 
 
+def rescale(boxes: Tensor, sizes: Tensor, new_sizes: Tensor) -> Tensor:
+    """`[N, R, 4]` boxes, as their images go from one of the `[N, 2]` sizes to the other."""
+    return clip(boxes * (new_sizes / sizes).repeat(1, 2).unsqueeze(1), new_sizes)
+
+
 def is_inside(boxes: Tensor, sizes: Tensor) -> Tensor:
     """Which of `[N or 1, A, 4]` boxes cross no border of their image."""
     return ((boxes[..., :2] >= 0) & (boxes[..., 2:] <= sizes.unsqueeze(1))).all(dim=-1)

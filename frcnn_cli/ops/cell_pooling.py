@@ -26,7 +26,7 @@ def roi_max_pool(
 
 def _max_pool(features: Tensor, regions: Tensor, size: int, stride: float) -> Tensor:
     if features.is_cpu and not features.requires_grad and not torch.compiler.is_compiling():
-        from frcnn_cli.ops.max_pool_numba import max_pool
+        from frcnn_cli.ops.kernels.max_pool_numba import max_pool
 
         return max_pool(features, regions, size, stride)
     return torchvision.ops.roi_pool(features, regions, size, 1 / stride).permute(0, 2, 3, 1)

@@ -1,5 +1,6 @@
 """Assigning anchors or regions to true boxes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -22,6 +23,14 @@ class Targets(NamedTuple):
     valid: Tensor  # [N, G], objects to learn
     ignored: Tensor  # [N, G], crowds and other regions that are neither object nor background
     seeds: Tensor  # [N], from which each image's samples are drawn
+    extras: dict[str, Tensor] = {}  # noqa: RUF012
+    """What further heads learn from, by name: `[N, G, ...]` each."""
+
+    def to(self, device: torch.device | str) -> "Targets":
+        """Copy to `device` with no wait."""
+        moved = partial(Tensor.to, device=device, non_blocking=True)
+        extras = {name: moved(tensor) for name, tensor in self.extras.items()}
+        return Targets._make([*map(moved, self[:-1]), extras])  # type: ignore[arg-type]
 
 
 class Matches(NamedTuple):
@@ -32,14 +41,17 @@ class Matches(NamedTuple):
 
 
 def match(
-    candidates: Tensor, targets: Targets, foreground_iou: float, background_iou: float, rescue: bool
+    candidates: Tensor, targets: Targets, foreground_iou: float, background_iou: float, allow_low_quality_matches: bool
 ) -> Matches:
-    """Label `[N or 1, A, 4]` candidates. With `rescue`, each true box's best ones are positive."""
+    """Label `[N or 1, A, 4]` candidates.
+
+    With `allow_low_quality_matches`, each true box's best ones are foreground whatever their IoU.
+    """
     images, slots = targets.valid.shape
     count = candidates.shape[1]
     best = candidates.new_zeros(images, count)
     target = torch.zeros_like(best, dtype=torch.long)
-    rescued = torch.zeros_like(best, dtype=torch.bool)
+    closest = torch.zeros_like(best, dtype=torch.bool)
     covered = torch.zeros_like(best)
     step = max(1, PAIRS_PER_CHUNK // (images * count))
     for start in range(0, slots, step):
@@ -50,9 +62,9 @@ def match(
         target = torch.where(chunk_best > best, chunk_target + start, target)
         best = torch.maximum(best, chunk_best)
         covered = torch.maximum(covered, (shared * targets.ignored[:, chunk, None]).amax(dim=1))
-        if rescue:
+        if allow_low_quality_matches:
             highest = overlap.amax(dim=2, keepdim=True)
-            rescued = rescued | (overlap == torch.where(highest > 0, highest, -1)).any(dim=1)
-    foreground = (best >= foreground_iou) | rescued
+            closest = closest | (overlap == torch.where(highest > 0, highest, -1)).any(dim=1)
+    foreground = (best >= foreground_iou) | closest
     uncovered = covered <= IGNORED_COVER * area(candidates)
     return Matches(target, foreground, (best < background_iou) & ~foreground & uncovered, best)

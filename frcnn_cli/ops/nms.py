@@ -10,7 +10,7 @@ import torch
 import torchvision
 from torch import Tensor
 
-from frcnn_cli.ops.select import ABSENT, take, top_k
+from frcnn_cli.ops.select import PADDING_SCORE, take, top_k
 
 Kernel = Literal["torchvision", "numba", "triton"]
 _KERNEL: ContextVar[Kernel] = ContextVar("nms_kernel", default="torchvision")
@@ -31,13 +31,13 @@ def nms_keep(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Ten
     """Mark the survivors in each row of `[B, R, 4]` boxes and `[B, R]` scores.
 
     A box falls to a better one that it overlaps by more than `threshold`. Slots scored
-    `ABSENT` take no part. A kernel may stop after a row's best `limit` survivors.
+    `PADDING_SCORE` take no part. A kernel may stop after a row's best `limit` survivors.
     """
     if (kernel := _KERNEL.get()) != "torchvision":
-        return import_module(f"frcnn_cli.ops.nms_{kernel}").nms_keep(
+        return import_module(f"frcnn_cli.ops.kernels.nms_{kernel}").nms_keep(
             boxes, scores, threshold, limit
         )
-    rows, slots = (scores > ABSENT).nonzero().unbind(dim=1)
+    rows, slots = (scores > PADDING_SCORE).nonzero().unbind(dim=1)
     # Doubles, because torchvision keeps rows apart by shifting their boxes far away.
     survivors = torchvision.ops.batched_nms(
         boxes[rows, slots].double(), scores[rows, slots].double(), rows, threshold
@@ -58,8 +58,8 @@ def grouped_nms(
     """Suppress within each group (a class or a pyramid level), then keep the best overall.
 
     Takes `[N, groups, R, 4]` and `[N, groups, R]`. Returns boxes `[N, count, 4]`, scores (best
-    first, `ABSENT` when too few survive) and the group of each.
+    first, `PADDING_SCORE` when too few survive) and the group of each.
     """
     keep = nms_keep(boxes.detach().flatten(0, 1), scores.flatten(0, 1), threshold, count)
-    best, index = top_k(torch.where(keep.view_as(scores), scores, ABSENT).flatten(1), count)
+    best, index = top_k(torch.where(keep.view_as(scores), scores, PADDING_SCORE).flatten(1), count)
     return take(boxes.flatten(1, 2), index), best, index // scores.shape[2]

@@ -24,7 +24,7 @@ def weighted_gather(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     if table.requires_grad:
         table = table.float()  # A cell sums the gradients of many bins.
         if table.is_cpu and not weights.requires_grad:
-            from frcnn_cli.ops.gather_numba import WeightedGather
+            from frcnn_cli.ops.kernels.gather_numba import WeightedGather
 
             return WeightedGather.apply(table, index, weights)
     return F.embedding_bag(index, table, per_sample_weights=weights.to(table.dtype), mode="sum")

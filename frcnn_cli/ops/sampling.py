@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from frcnn_cli.ops.select import ABSENT, top_k
+from frcnn_cli.ops.select import PADDING_SCORE, top_k
 
 _MASK = (1 << 31) - 1
 
@@ -32,12 +32,12 @@ def uniform(seeds: Tensor, count: int) -> Tensor:
 
 
 def sample(
-    foreground: Tensor, background: Tensor, count: int, foreground_share: float, seeds: Tensor
+    foreground: Tensor, background: Tensor, count: int, foreground_fraction: float, seeds: Tensor
 ) -> Samples:
     """Up to `count` of each `[N, A]` row; background fills what foreground leaves."""
     lots = uniform(seeds, foreground.shape[1])
-    front, front_index = top_k(torch.where(foreground, lots, ABSENT), int(count * foreground_share))
-    back, back_index = top_k(torch.where(background, lots, ABSENT), count)
+    front, front_index = top_k(torch.where(foreground, lots, PADDING_SCORE), int(count * foreground_fraction))
+    back, back_index = top_k(torch.where(background, lots, PADDING_SCORE), count)
     rank, place = torch.cat([front + 2, back], dim=1).topk(count, dim=1)
     index = torch.cat([front_index, back_index], dim=1).gather(1, place)
-    return Samples(index, rank >= 2, rank > ABSENT)
+    return Samples(index, rank >= 2, rank > PADDING_SCORE)

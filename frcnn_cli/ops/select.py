@@ -4,14 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-ABSENT = float("-inf")
+PADDING_SCORE = float("-inf")
 """The score of an empty slot."""
 
 
 def top_k(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` best of `[N, A]` and their indices. A short row is filled with `ABSENT`."""
-    best, index = F.pad(scores, (0, count), value=ABSENT).topk(count, dim=1)
-    return best, torch.where(best > ABSENT, index, 0)
+    """The `count` best of `[N, A]` and their indices. A short row is filled with `PADDING_SCORE`."""
+    best, index = F.pad(scores, (0, count), value=PADDING_SCORE).topk(count, dim=1)
+    return best, torch.where(best > PADDING_SCORE, index, 0)
 
 
 def take(rows: Tensor, index: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, Picture, Si
 from frcnn_cli.errors import UsageError
 from frcnn_cli.geometry import Array, box_sides
 from frcnn_cli.machine import usable_cores
-from frcnn_cli.ops.suppression import suppress
+from frcnn_cli.ops.kernels.suppression import survivors
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.grouping import Hierarchy, group
 from frcnn_cli.proposals.planes import planes_in
@@ -61,7 +61,7 @@ def selective_search(
     )
     boxes = _ranked([each.boxes for found in by_space for _, each in found], seed)
     boxes = boxes[(box_sides(boxes) >= np.minimum(LEAST_SIDE, small.size)).all(axis=1)]
-    boxes = _without_copies(boxes, strategy.copy_iou)
+    boxes = boxes[survivors(boxes, strategy.copy_iou)]
     return (boxes * np.tile(size, 2) / np.tile(small.size, 2)).astype(np.float32)
 
 
@@ -95,9 +95,3 @@ def _ranked(hierarchies: list[Array], seed: int) -> Array:
     boxes = boxes[np.argsort(positions * np.random.default_rng(seed).random(len(boxes)))]
     _, firsts = np.unique(np.ravel_multi_index(tuple(boxes.T), boxes.max(0) + 1), return_index=True)
     return boxes[np.sort(firsts)]
-
-
-def _without_copies(ranked: Array, iou: float) -> Array:
-    keep, ranks = np.zeros((1, len(ranked)), bool), np.arange(len(ranked), dtype=np.float32)
-    suppress(ranked[None].astype(np.float32), -ranks[None], np.float32(iou), len(ranked), keep)
-    return ranked[keep[0]]

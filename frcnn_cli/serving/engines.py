@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from frcnn_cli.console import notice
 from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.inference.backend import Backend
-from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
-from frcnn_cli.inference.onnx_backend import OnnxBackend
-from frcnn_cli.models.info import ModelInfo
-from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.inference.backends.base import Backend
+from frcnn_cli.serving.graph_cache import CachedGraph
+from frcnn_cli.inference.backends.onnx_backend import OnnxBackend
+from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.models.io.zoo import ModelFiles
 
 if TYPE_CHECKING:
-    from frcnn_cli.models.network import Network
+    from frcnn_cli.models.detectors.base import DetectionModel
 
 ENGINES = ("auto", "torch", "onnx", "cuda-graphs")
 
@@ -45,14 +45,14 @@ def open_backend(
     if engine == "cuda-graphs" and chosen == "cpu":
         raise FrcnnError("--engine cuda-graphs needs a CUDA device.")
 
-    from frcnn_cli.inference.torch_backend import TorchBackend
-    from frcnn_cli.models.model_file import load_any
+    from frcnn_cli.inference.backends.torch_backend import TorchBackend
+    from frcnn_cli.models.io.model_file import load_any
 
     model, info = load_any(files)
     if only_onnx:
         return _open_graph(_export(files, model, info), device, images)
     repaid = patient or (images or 0) >= IMAGES_FOR_EXPORT
-    if engine == "auto" and chosen == "cpu" and repaid and favours_onnx(info.config):
+    if engine == "auto" and chosen == "cpu" and repaid and info.config.favours_onnx:
         try:
             return _open_graph(_export(files, model, info), chosen, images)
         except (FrcnnError, OSError) as error:
@@ -63,10 +63,10 @@ def open_backend(
 
 def open_proposer(files: ModelFiles, device: str) -> Backend:
     """A back end whose detections are the RPN's proposals."""
-    from frcnn_cli.inference.torch_backend import TorchBackend
-    from frcnn_cli.models.model_file import load_any
+    from frcnn_cli.inference.backends.torch_backend import ProposalBackend
+    from frcnn_cli.models.io.model_file import load_any
 
-    return TorchBackend(*load_any(files), torch_device(resolve_device(device)), proposals=True)
+    return ProposalBackend(*load_any(files), torch_device(resolve_device(device)))
 
 
 def _ready_graph(
@@ -98,8 +98,8 @@ def _open_graph(graph: Path, device: str, images: int | None) -> Backend:
     return OnnxBackend(graph, chosen, images or 1)
 
 
-def _export(files: ModelFiles, model: "Network", info: ModelInfo) -> Path:
-    from frcnn_cli.inference.export import export_onnx
+def _export(files: ModelFiles, model: "DetectionModel", info: ModelInfo) -> Path:
+    from frcnn_cli.export.onnx_file import export_onnx
 
     notice("Exporting this model for ONNX Runtime, once; it takes about half a minute")
     with tempfile.TemporaryDirectory() as folder:

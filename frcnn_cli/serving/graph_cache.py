@@ -7,15 +7,9 @@ from pathlib import Path
 from frcnn_cli import __version__
 from frcnn_cli.files import cache_folder, replacing
 from frcnn_cli.models.config import WITH_RPN, ModelConfig
-from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.models.io.zoo import ModelFiles
 
 MOST_GRAPHS = 20
-
-
-def favours_onnx(config: ModelConfig) -> bool:
-    """On the CPU, small layers run faster in ONNX Runtime and large ones in torch."""
-    small = config.is_light or config.pools_from_tiny_map
-    return small and config.arch in WITH_RPN  # The others spend their time on many regions.
 
 
 class CachedGraph:
@@ -40,7 +34,7 @@ class CachedGraph:
         return next((path for path in paths if path.exists()), None)
 
     def store(self, graph: Path, config: ModelConfig) -> Path:
-        path = self._favoured if favours_onnx(config) else self._slower
+        path = self._favoured if config.favours_onnx else self._slower
         with replacing(path) as scratch:
             shutil.copyfile(graph, scratch)
         newest_first = sorted(path.parent.glob("*.onnx"), key=lambda each: -each.stat().st_mtime)

@@ -10,9 +10,9 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from frcnn_cli.data.media.images import load_picture
-from frcnn_cli.inference.backend import Backend
-from frcnn_cli.inference.engines import open_backend
-from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.inference.backends.base import Backend
+from frcnn_cli.serving.engines import open_backend
+from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.output.drawing import annotate
 
 WARM_UP_RUNS = 4
@@ -33,22 +33,22 @@ class _Stopwatch:
         self.seconds: dict[str, float] = defaultdict(float)
         self._settle, self._nested = settle, 0.0
 
-    def watch(self, owner: Any, method: str, stage: str) -> None:
-        plain = getattr(owner, method)
+    def watch(self, stage: str, method: Any) -> None:
+        """Put a timed form of a bound method on its object."""
         self.seconds[stage] = 0
 
         def timed(*arguments: Any) -> Any:
             outer, self._nested = self._nested, 0.0
             self._settle()
             start = time.perf_counter()
-            result = plain(*arguments)
+            result = method(*arguments)
             self._settle()
             spent = time.perf_counter() - start
             self.seconds[stage] += spent - self._nested
             self._nested = outer + spent
             return result
 
-        setattr(owner, method, timed)
+        setattr(method.__self__, method.__name__, timed)
 
 
 def time_model(
@@ -75,7 +75,7 @@ def time_backend(backend: Backend, images: Sequence[Path], runs: int) -> Timing:
         drawings.append(time.perf_counter() - middle)
 
     watch = _Stopwatch(backend.settle)
-    watch.watch(backend, "detect", "read the image")
+    watch.watch("read the image", backend.detect)
     for stage in backend.stages():
         watch.watch(*stage)
     rounds = []

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.detectors.base import DetectionModel
 
 
 class ModelEma:
@@ -17,7 +17,7 @@ class ModelEma:
     every step, frozen layers included; this lists the tensors that change once.
     """
 
-    def __init__(self, model: Network, span: float) -> None:
+    def __init__(self, model: DetectionModel, span: float) -> None:
         self.module = copy.deepcopy(model).eval().requires_grad_(False)
         self._span = span
         names = [name for name, weight in model.named_parameters() if weight.requires_grad]
@@ -26,7 +26,7 @@ class ModelEma:
         self._current: list[Tensor] = [current[name] for name in names]
         self._averaged: list[Tensor] = [averaged[name] for name in names]
 
-    def reset(self, model: Network) -> None:
+    def reset(self, model: DetectionModel) -> None:
         self.module.load_state_dict(model.state_dict())
 
     def update(self, step: int) -> None:

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.training.teacher import Imitation
 
@@ -10,7 +10,7 @@ from frcnn_cli.training.teacher import Imitation
 class Objective(nn.Module):
     """The losses as a `forward`, which is the method that DDP follows."""
 
-    def __init__(self, model: Network, teacher_width: int = 0) -> None:
+    def __init__(self, model: DetectionModel, teacher_width: int = 0) -> None:
         super().__init__()
         self.model = model
         self.imitation = None

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from frcnn_cli.models.backbone import PretrainedPart
-from frcnn_cli.models.network import Network
-from frcnn_cli.ops.depthwise import speed_up_depthwise
+from frcnn_cli.models.backbones.base import PretrainedPart
+from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.layers.depthwise import speed_up_depthwise
 from frcnn_cli.ops.nms import nms_kernel
 from frcnn_cli.training.collate import Batch
 from frcnn_cli.training.ddp import replicate
@@ -54,7 +54,7 @@ class OptimiserStep:
 
     def __init__(
         self,
-        model: Network,
+        model: DetectionModel,
         recipe: Recipe,
         device: torch.device,
         replicated: bool = False,

@@ -9,8 +9,8 @@ from frcnn_cli.data.sources import dataset_name
 from frcnn_cli.errors import UsageError
 from frcnn_cli.files import RUNS, write_file
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.info import ModelInfo, Provenance, decode_versioned
-from frcnn_cli.models.zoo import BEST_WEIGHTS, CheckpointHints
+from frcnn_cli.models.io.info import ModelInfo, Provenance, decode_versioned
+from frcnn_cli.models.io.zoo import BEST_WEIGHTS, CheckpointHints
 from frcnn_cli.training.recipe import Recipe
 
 FORMAT_VERSION = 4

@@ -5,13 +5,13 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.family import build
-from frcnn_cli.models.faster_rcnn import FasterRCNN
-from frcnn_cli.models.info import ModelInfo
-from frcnn_cli.models.model_file import load_any
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.detectors.build import build
+from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.models.io.model_file import load_any
+from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.transfer import transfer
-from frcnn_cli.models.zoo import locate
+from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig
 
@@ -79,7 +79,7 @@ def plan_stages(model: ModelConfig, recipe: Recipe) -> list[Stage]:
     ]
 
 
-def initial_model(config: RunConfig, stage: Stage, with_weights: bool) -> Network:
+def initial_model(config: RunConfig, stage: Stage, with_weights: bool) -> DetectionModel:
     """The model for `stage`; `with_weights`, as the run's detector or classifier has them."""
     if with_weights and config.init:
         source, known = load_any(locate(config.init, config.init_hints))
@@ -87,7 +87,7 @@ def initial_model(config: RunConfig, stage: Stage, with_weights: bool) -> Networ
     return build(stage.model, len(config.classes), with_weights and config.pretrained)
 
 
-def prepare(model: Network, stage: Stage, recipe: Recipe) -> Network:
+def prepare(model: DetectionModel, stage: Stage, recipe: Recipe) -> DetectionModel:
     """Put `model` in training mode, with all that `stage` leaves alone frozen."""
     for name, part in model.train().named_children():
         if stage.learns is not None and name not in stage.learns:

@@ -13,7 +13,7 @@ from frcnn_cli.data.augment import View
 from frcnn_cli.data.image_cache import cached
 from frcnn_cli.data.media.images import Size, load_picture
 from frcnn_cli.geometry import Array
-from frcnn_cli.models.extractors import create_classifier
+from frcnn_cli.models.backbones.extractors import create_classifier
 from frcnn_cli.ops.boxes import TINY
 
 PATCHES = 320

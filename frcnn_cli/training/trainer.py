@@ -11,7 +11,7 @@ from torch import Tensor
 from frcnn_cli.console import notice
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.transfer import reconfigure
 from frcnn_cli.training.batches import Batches
 from frcnn_cli.training.checkpointer import CHECKPOINT_SECONDS, Checkpointer, Stateful
@@ -109,7 +109,7 @@ class Trainer:
         if saved:
             self.checkpointer.restore([self.optimiser, self.ema], saved.learner)
 
-    def _begin_stage(self, model: Network) -> None:
+    def _begin_stage(self, model: DetectionModel) -> None:
         if self.stage.title:
             notice(self.stage.title)
         model = prepare(model, self.stage, self.recipe).to(self.device)
@@ -209,7 +209,7 @@ class Trainer:
 
         self.group.on_main(save)
 
-    def _save_weights(self, model: Network, validation: Validation | None) -> None:
+    def _save_weights(self, model: DetectionModel, validation: Validation | None) -> None:
         """Save `model` as the last, and as the best if it is."""
         is_best = self.best.offer(self.position.step, validation)
         score = validation.whole_map if validation else None

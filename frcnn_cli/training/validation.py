@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.evaluation.results import tabulate
 from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_table
-from frcnn_cli.inference.torch_backend import TorchBackend
-from frcnn_cli.models.info import ModelInfo
-from frcnn_cli.models.network import Network
+from frcnn_cli.inference.backends.torch_backend import TorchBackend
+from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.training.run_folder import RunConfig
 from frcnn_cli.training.setup.plan import TrainingData
 from frcnn_cli.training.time_budget import TimeBudget
@@ -61,7 +61,7 @@ class Validator:
         affordable = self._budget.affords_validation(self.expected_seconds(), steps)
         return affordable and steps >= TRAINED_PER_VALIDATED * self._batches
 
-    def validate(self, model: Network, step: int, group: ProcessGroup) -> Validation | None:
+    def validate(self, model: DetectionModel, step: int, group: ProcessGroup) -> Validation | None:
         """Every process of `group` takes a share. None where there are no validation images."""
         if not len(self.dataset):
             return None

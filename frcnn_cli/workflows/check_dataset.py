@@ -13,7 +13,7 @@ from frcnn_cli.data.duplicates import compare_pictures
 from frcnn_cli.data.labels import describe_repairs
 from frcnn_cli.data.sources import Source
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.models.presets import DISTILLED
+from frcnn_cli.models.config.presets import DISTILLED
 from frcnn_cli.output.drawing import contact_sheet, thumbnail
 from frcnn_cli.training.setup.auto_anchor import (
     best_anchor_iou,

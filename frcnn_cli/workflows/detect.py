@@ -19,7 +19,7 @@ from frcnn_cli.data.media.video import (
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import new_run_folder, replacing
-from frcnn_cli.inference.detector import Detector
+from frcnn_cli.serving.detector import Detector
 from frcnn_cli.output.drawing import annotate
 from frcnn_cli.output.result_folder import (
     LABELS_FOLDER,

@@ -21,10 +21,10 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.evaluation.out_folder import is_among
 from frcnn_cli.evaluation.scoring import run_model, score_table
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
-from frcnn_cli.models.checkpoint_options import CheckpointOptions, checkpoint_hints
-from frcnn_cli.models.overrides import Overrides
-from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.serving.graph_cache import CachedGraph, favours_onnx
+from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, checkpoint_hints
+from frcnn_cli.models.config.overrides import Overrides
+from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.workflows.interim_lookup import TestSet, load_test_set, training_sets_of
 from frcnn_cli.workflows.keywords import (
     NameOrPath,
@@ -126,8 +126,8 @@ def _write_graph(
     files: ModelFiles, out: Path | None, half: bool, calibration: Dataset | None
 ) -> tuple[Path, int, int]:
     """The file, the detections checked, and those that matched. `calibration` asks for int8."""
-    from frcnn_cli.inference.export import export_onnx
-    from frcnn_cli.models.model_file import load_any
+    from frcnn_cli.export.onnx_file import export_onnx
+    from frcnn_cli.models.io.model_file import load_any
 
     model, info = load_any(files)
     notice("Exporting, which takes about half a minute")

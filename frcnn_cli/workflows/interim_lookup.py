@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.workflows import lookup
 
 

@@ -7,9 +7,9 @@ from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.sources import Source, open_source
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.inference.engines import open_backend
-from frcnn_cli.models.info import ModelInfo, read_weights_info
-from frcnn_cli.models.zoo import PUBLISHED, CheckpointHints, ModelFiles, locate
+from frcnn_cli.serving.engines import open_backend
+from frcnn_cli.models.io.info import ModelInfo, read_weights_info
+from frcnn_cli.models.io.zoo import PUBLISHED, CheckpointHints, ModelFiles, locate
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
 
 HELD_OUT = "held-out"
@@ -62,7 +62,7 @@ def _run_of(model: ModelFiles) -> RunConfig | None:
 def info_of(model: ModelFiles) -> ModelInfo:
     """Without torch where possible."""
     if model.is_checkpoint:
-        from frcnn_cli.models.model_file import load_any
+        from frcnn_cli.models.io.model_file import load_any
 
         return load_any(model)[1]
     return read_weights_info(model.weights) if model.weights else open_backend(model, "cpu", 1).info

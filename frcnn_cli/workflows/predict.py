@@ -18,8 +18,8 @@ from frcnn_cli.evaluation.results import Predictions
 from frcnn_cli.evaluation.scoring import run_model, run_proposer
 from frcnn_cli.geometry import Array
 from frcnn_cli.machine import usable_cores
-from frcnn_cli.models.overrides import Overrides
-from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.models.config.overrides import Overrides
+from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import CachedSearch
 from frcnn_cli.workflows.interim_lookup import TestSet, load_test_set

@@ -13,7 +13,7 @@ from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.models.zoo import locate
+from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.training.run_folder import RunConfig, RunFolder, write_json
 from frcnn_cli.training.setup.options import TrainingOptions
 from frcnn_cli.training.setup.plan import TrainingData, divide, plan_run

@@ -10,8 +10,8 @@ import pytest
 
 from frcnn_cli import Detector
 from frcnn_cli.errors import UsageError
-from frcnn_cli.inference.agreement import compare
-from frcnn_cli.models.zoo import locate
+from frcnn_cli.export.agreement import compare
+from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.workflows.export import export
 from tests.helpers import ROOT, pixels_of
 

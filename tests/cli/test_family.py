@@ -10,9 +10,9 @@ import torch
 
 from frcnn_cli import Detector
 from frcnn_cli.errors import UsageError
-from frcnn_cli.inference.export import export_onnx
-from frcnn_cli.models.family import build
-from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.export.onnx_file import export_onnx
+from frcnn_cli.models.detectors.build import build
+from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.training.optimiser import OptimiserStep
 from frcnn_cli.training.svm.region_features import RegionFeatures
 from tests.helpers import CAT, TINY_TRAINING, tiny

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from frcnn_cli.inference.agreement import compare
-from frcnn_cli.inference.batching import Batcher
-from frcnn_cli.inference.torch_backend import TorchBackend
-from frcnn_cli.models.model_file import load_any
-from frcnn_cli.models.zoo import locate
+from frcnn_cli.export.agreement import compare
+from frcnn_cli.inference.backends.batching import Batcher
+from frcnn_cli.inference.backends.torch_backend import TorchBackend
+from frcnn_cli.models.io.model_file import load_any
+from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.parallel import ordered_map
 from tests.helpers import ASTRONAUT, CAT, pixels_of
 

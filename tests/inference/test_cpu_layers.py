@@ -4,10 +4,10 @@ import torch
 from torch import nn
 
 from frcnn_cli import Detector
-from frcnn_cli.inference.agreement import compare
-from frcnn_cli.inference.cpu_layers import SlicedLinear, WinogradConv
-from frcnn_cli.models.zoo import locate
-from frcnn_cli.ops import winograd
+from frcnn_cli.export.agreement import compare
+from frcnn_cli.inference.backends.cpu_layers import SlicedLinear, WinogradConv
+from frcnn_cli.models.io.zoo import locate
+from frcnn_cli.ops.kernels import winograd
 from tests.helpers import ASTRONAUT, CAT, pixels_of
 
 needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from frcnn_cli import Detector
-from frcnn_cli.inference import engines
-from frcnn_cli.inference.graph_cache import CachedGraph
-from frcnn_cli.models.zoo import locate
+from frcnn_cli.serving import engines
+from frcnn_cli.serving.graph_cache import CachedGraph
+from frcnn_cli.models.io.zoo import locate
 from tests.helpers import CAT
 
 
@@ -19,7 +19,7 @@ def exports(monkeypatch):
         made.append(path)
         shutil.copy(locate(None).graph, path)
 
-    monkeypatch.setattr("frcnn_cli.inference.export.export_onnx", export)
+    monkeypatch.setattr("frcnn_cli.export.onnx_file.export_onnx", export)
     shutil.copy(locate(None).weights, "mine.safetensors")
     return made
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from frcnn_cli.models.presets import PRESETS
+from frcnn_cli.models.config.presets import PRESETS
 
 
 @pytest.mark.parametrize(

@@ -7,16 +7,16 @@ import torch
 import torchvision
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models import classic_nets
+from frcnn_cli.models.backbones import classic_nets
 from frcnn_cli.models.config import WITH_RPN, InputConfig
-from frcnn_cli.models.family import build
-from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.detectors.build import build
+from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.losses import multi_task_loss
-from frcnn_cli.models.model_file import load_model, save_model
-from frcnn_cli.models.overrides import Overrides
-from frcnn_cli.models.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.presets import PRESETS
-from frcnn_cli.models.rcnn import warp
+from frcnn_cli.models.io.model_file import load_model, save_model
+from frcnn_cli.models.config.overrides import Overrides
+from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.detectors.rcnn import warp
 from frcnn_cli.models.svd import truncate
 from frcnn_cli.models.transfer import reconfigure, transfer
 from frcnn_cli.ops.sampling import Samples
@@ -169,7 +169,7 @@ def test_alexnet_downloads_and_computes_torchvision_s_features(server, monkeypat
     torch.save(theirs.state_dict(), content := io.BytesIO())
     name = f"alexnet-{hashlib.sha256(content.getvalue()).hexdigest()[:8]}.pth"
     server.files[name] = content.getvalue()
-    monkeypatch.setattr("frcnn_cli.models.zoo.TORCHVISION_HOST", server.url)
+    monkeypatch.setattr("frcnn_cli.models.io.zoo.TORCHVISION_HOST", server.url)
     monkeypatch.setattr(classic_nets, "ALEXNET_WEIGHTS", name)
     ours = build(PAPER_PRESETS["rcnn-alexnet"], 2, pretrained=True).eval()
     assert len(server.requests) == 1

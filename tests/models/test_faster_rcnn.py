@@ -3,10 +3,10 @@ import timm
 import torch
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.backbone import Backbone
+from frcnn_cli.models.backbones.base import Backbone
 from frcnn_cli.models.config import BackboneConfig
-from frcnn_cli.models.faster_rcnn import FasterRCNN
-from frcnn_cli.models.folding import fold_batch_norms
+from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.layers.folding import fold_batch_norms
 from tests.helpers import TINY, make_targets
 
 SIZES = torch.tensor([[96.0, 64]] * 2)

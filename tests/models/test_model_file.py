@@ -5,9 +5,9 @@ import safetensors.torch
 import torch
 
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.models.faster_rcnn import FasterRCNN
-from frcnn_cli.models.info import ModelInfo
-from frcnn_cli.models.model_file import load_model, save_model
+from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.models.io.model_file import load_model, save_model
 from tests.helpers import TINY
 
 INFO = ModelInfo(TINY, ("写真", "[red]"))

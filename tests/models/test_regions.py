@@ -4,7 +4,7 @@ from dataclasses import replace
 import torch
 
 from frcnn_cli.models.config import OutputConfig
-from frcnn_cli.models.family import build
+from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.regions import select_detections
 from tests.helpers import TINY
 
@@ -29,7 +29,7 @@ def test_soft_suppression_lowers_and_reranks_only_within_a_class():
 
 @torch.inference_mode()
 def test_objectness_scales_each_score_by_its_own_region_s():
-    output = OutputConfig(score_floor=0, nms_iou=1, max_detections=150, objectness_power=0.25)
+    output = OutputConfig(score_threshold=0, nms_iou=1, max_detections=150, objectness_power=0.25)
     model = build(replace(TINY, output=output), 1).eval()
     model.rpn.objectness.weight.normal_()
     model.head.logits.weight.zero_()  # Every region is then as likely an object as not.

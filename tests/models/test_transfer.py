@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from frcnn_cli.models.family import build
-from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.detectors.build import build
+from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.transfer import transfer
 from tests.helpers import tiny
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from frcnn_cli.ops.depthwise import speed_up_depthwise
+from frcnn_cli.models.layers.depthwise import speed_up_depthwise
 
 
 @pytest.mark.parametrize(("side", "stride", "bias"), [(5, 1, True), (5, 2, False), (7, 1, True)])
@@ -22,6 +22,6 @@ def test_the_gradients_are_torch_s(side, stride, bias):
 
 
 def test_starting_numba_leaves_torch_its_threads():
-    code = "from frcnn_cli.ops.threads import *; torch.set_num_threads(1); share_threads()"
+    code = "from frcnn_cli.ops.kernels.threads import *; torch.set_num_threads(1); share_threads()"
     command = [sys.executable, "-c", f"{code}; print(torch.get_num_threads())"]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "1\n"

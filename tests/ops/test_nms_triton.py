@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from frcnn_cli.ops.nms import grouped_nms, nms_kernel
-from frcnn_cli.ops.select import ABSENT
+from frcnn_cli.ops.select import PADDING_SCORE
 from tests.helpers import ROOT, random_boxes
 
 
@@ -15,11 +15,11 @@ def check_kernel(device):
     torch.manual_seed(0)
     for slots, count in ((1, 5), (37, 5), (100, 300)):
         boxes, scores = random_boxes(2, 3, slots).to(device), torch.rand(2, 3, slots).to(device)
-        scores[scores < 0.2] = scores[1, 1] = ABSENT
+        scores[scores < 0.2] = scores[1, 1] = PADDING_SCORE
         wanted = grouped_nms(boxes, scores, 0.3, count)
         with nms_kernel("triton"):
             torch.testing.assert_close(grouped_nms(boxes, scores, 0.3, count), wanted)
-    assert "frcnn_cli.ops.nms_triton" in sys.modules
+    assert "frcnn_cli.ops.kernels.nms_triton" in sys.modules
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")

@@ -9,7 +9,7 @@ import torch
 
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.distributed import run_distributed
-from frcnn_cli.models.faster_rcnn import FasterRCNN
+from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
 from frcnn_cli.training.batches import Batches
 from frcnn_cli.training.ddp import replicate, synchronise_batch_norms
 from frcnn_cli.training.objective import Objective

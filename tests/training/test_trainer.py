@@ -12,7 +12,7 @@ import torch
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.models.model_file import load_model
+from frcnn_cli.models.io.model_file import load_model
 from frcnn_cli.training.ema import ModelEma
 from frcnn_cli.training.optimiser import OptimiserStep
 from frcnn_cli.training.recipe import Recipe

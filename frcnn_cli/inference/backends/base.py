@@ -1,7 +1,7 @@
 """What every back end offers, and the host-side work that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,26 +12,26 @@ from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, Picture, Si
 from frcnn_cli.detections import Detections
 from frcnn_cli.geometry import Array
 from frcnn_cli.models.config import InputConfig
-from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.io.info import ModelInfo
 
-Outputs = Sequence[NDArray[Any]]
-"""Boxes, scores, labels and counts, as an exported graph gives them."""
+Outputs = dict[str, NDArray[Any]]
+"""A model's `Prediction` in NumPy, under the names that an exported graph has."""
 
 OVERSAMPLING = 2
 """A rough shrink to this many times a model's resolution all but keeps its input the same."""
 
 
 def load_input(
-    source: ImageSource, rule: InputConfig, max_megapixels: float = MAX_MEGAPIXELS
+    source: ImageSource, config: InputConfig, max_megapixels: float = MAX_MEGAPIXELS
 ) -> Picture:
     """Large photos come shrunk with the model's own filter, but on bytes and never as floats."""
 
     def least_scale(size: Size) -> float:
-        return OVERSAMPLING * rule.scale_for(size) if rule.antialias else 1.0
+        return OVERSAMPLING * config.scale_for(size) if config.antialias else 1.0
 
     image, size = load_picture(source, least_scale, max_megapixels)
     if least_scale(size) < 1:
-        resized = rule.resized(*size)
+        resized = config.resized(*size)
         image = image.resize(resized, Image.Resampling.BILINEAR, reducing_gap=OVERSAMPLING)
     return Picture(image, size)
 
@@ -46,9 +46,9 @@ class Backend(ABC):
     def run(self, images: NDArray[np.uint8], proposals: Array | None = None) -> Outputs:
         """Detect in `[N, H, W, 3]`, among `[N, R, 4]` proposals if the model takes them."""
 
-    def stages(self) -> list[tuple[object, str, str]]:
-        """What a timer can watch: an object, its method, and the stage's name."""
-        return [(self, "run", "network")]
+    def stages(self) -> list[tuple[str, Callable[..., object]]]:
+        """The methods that a timer can watch, each with its stage's name."""
+        return [("network", self.run)]
 
     def settle(self) -> None:  # noqa: B027
         """Wait for work that a device still has in hand."""
@@ -69,18 +69,20 @@ class Backend(ABC):
         image, size = load_input(source, self.info.config.input, max_megapixels)
         corner = np.array([*size, *size], dtype=np.float32)
         growth = corner / np.array([*image.size, *image.size], dtype=np.float32)
-        if rule := self.info.config.proposals:
+        if outside := self.info.config.proposals:
             if proposals is None:
                 proposals = self.find_proposals(source, max_megapixels)
-            ranked = proposals[: rule.count] if len(proposals) else np.zeros((1, 4))
+            ranked = proposals[: outside.count] if len(proposals) else np.zeros((1, 4))
             proposals = (ranked / growth).astype(np.float32)[None]
-        boxes, scores, labels, counts = self.run(np.asarray(image)[None], proposals)
-        count = int(counts[0])
+        outputs = self.run(np.asarray(image)[None], proposals)
+        count, slots = int(outputs.pop("counts")[0]), outputs["scores"].shape[1]
+        found = {name: values[0, :count] for name, values in outputs.items()}
         return Detections(
-            np.minimum(boxes[0, :count] * growth, corner),
-            scores[0, :count],
-            labels[0, :count],
+            np.minimum(found.pop("boxes") * growth, corner),
+            found.pop("scores"),
+            found.pop("labels"),
             self.info.classes,
             *size,
-            capped=count == scores.shape[1],
+            capped=count == slots,
+            extras=found,
         )

@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from frcnn_cli.inference.fusing import layers_in
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.layers.blocks import layers_in, runs_in_order
+from frcnn_cli.models.heads.region_networks import RegionNetwork
+from frcnn_cli.models.detectors.base import DetectionModel
 
 LEAST_WINOGRAD_CHANNELS = 64
 """With fewer, the transforms cost more than the multiplications that they save."""
@@ -18,6 +19,7 @@ INPUTS_PER_SLICE = 1792
 _ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.Hardswish: "hardswish"}
 _POINTWISE = ((0, 0), (1, 1), (1, 1))
 _onednn: Any = torch.ops.mkldnn
+"""These operators are private, which is why pyproject.toml bounds torch from above."""
 
 
 class PackedConv(nn.Module):
@@ -70,7 +72,7 @@ class SlicedLinear(nn.Module):
 
 class WinogradConv(nn.Module):
     def __init__(self, conv: nn.Conv2d, activation: str) -> None:
-        from frcnn_cli.ops import winograd  # Only now is numba worth its import.
+        from frcnn_cli.ops.kernels import winograd  # Only now is numba worth its import.
 
         super().__init__()
         filters, groups = winograd.transform_filters(conv.weight), winograd.PATCH**2
@@ -95,12 +97,13 @@ class WinogradConv(nn.Module):
         return self.convolve(features)
 
 
-def speed_up(model: Network) -> Network:
+def speed_up(model: DetectionModel) -> DetectionModel:
     """Swap the layers of a model whose norms are fused, in place."""
     has_onednn = torch.backends.mkldnn.is_available()
-    fully_connected = set(model.head.get_submodule("hidden").modules())
+    networks = [part for part in model.modules() if isinstance(part, RegionNetwork)]
+    on_regions = {layer for network in networks for layer in network.modules()}
     for parent, name, layer in layers_in(model):
-        if type(layer) is nn.Linear and layer in fully_connected and has_onednn:
+        if type(layer) is nn.Linear and layer in on_regions and has_onednn:
             setattr(parent, name, SlicedLinear(layer))
         if type(layer) is not nn.Conv2d or layer.padding_mode != "zeros":
             continue
@@ -123,7 +126,7 @@ def speed_up(model: Network) -> Network:
 
 def _activation_after(layer: nn.Module, parent: nn.Module) -> tuple[str, str | None]:
     """The activation that alone reads `layer`, and its name in `parent`."""
-    if type(parent).forward is nn.Sequential.forward:
+    if runs_in_order(parent):
         children = list(parent.named_children())
         later = children[[child for _, child in children].index(layer) + 1 :]
         for name, child in later:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from frcnn_cli.models.network import Network
-from frcnn_cli.models.regions import Prediction
+from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.structures import Prediction
 from frcnn_cli.ops.nms import nms_kernel
 
 CAPTURE_AFTER = 3
@@ -25,14 +25,14 @@ class _Captured(NamedTuple):
 class GraphedPredict:
     """Call it from one thread at a time."""
 
-    def __init__(self, model: Network) -> None:
+    def __init__(self, model: DetectionModel) -> None:
         self.model = model
         self._seen: Counter[torch.Size] = Counter()
         self._graphs: dict[torch.Size, _Captured] = {}
         # Graphs can share scratch memory, since each result is copied out before the next replay.
         self._pool = torch.cuda.graph_pool_handle()
 
-    def __call__(self, batch: Tensor, sizes: Tensor) -> Prediction:
+    def __call__(self, batch: Tensor, sizes: Tensor, proposals: None = None) -> Prediction:
         self._seen[batch.shape] += 1
         if batch.shape not in self._graphs:
             if self._seen[batch.shape] <= CAPTURE_AFTER or len(self._graphs) >= MOST_GRAPHS:
@@ -42,7 +42,7 @@ class GraphedPredict:
         captured.batch.copy_(batch)
         captured.sizes.copy_(sizes)
         captured.graph.replay()
-        return Prediction(*(tensor.clone() for tensor in captured.found))
+        return {name: tensor.clone() for name, tensor in captured.found.items()}
 
     def _capture(self, batch: Tensor, sizes: Tensor) -> _Captured:
         graph = torch.cuda.CUDAGraph()

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array
-from frcnn_cli.inference.backend import Backend, Outputs
+from frcnn_cli.inference.backends.base import Backend, Outputs
 from frcnn_cli.machine import usable_cores
-from frcnn_cli.models.info import ModelInfo
+from frcnn_cli.models.io.info import ModelInfo
 
 # Read when the library loads. Detecting in a photo must not report to anyone.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -48,6 +48,11 @@ def graph_inputs(images: Array, proposals: Array | None) -> dict[str, Array]:
     return {"images": images} | ({} if proposals is None else {"proposals": proposals})
 
 
+def run_session(session: onnxruntime.InferenceSession, inputs: dict[str, Array]) -> Outputs:
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, inputs), strict=True))
+
+
 class OnnxBackend(Backend):
     def __init__(self, path: Path, device: str = "cpu", images: int = 1) -> None:
         cores = usable_cores()
@@ -63,4 +68,4 @@ class OnnxBackend(Backend):
         self.description = f"ONNX Runtime on {device}"
 
     def run(self, images: NDArray[np.uint8], proposals: Array | None = None) -> Outputs:
-        return self.session.run(None, graph_inputs(images, proposals))
+        return run_session(self.session, graph_inputs(images, proposals))

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 import torchvision
 from torch import Tensor, nn
 
-from frcnn_cli.models.zoo import download_checkpoint
+from frcnn_cli.models.io.zoo import download_checkpoint
 
 ALEXNET_WEIGHTS = "alexnet-owt-7be5be79.pth"
 
@@ -42,6 +42,7 @@ def _alexnet(pretrained: bool) -> torchvision.models.AlexNet:
 
 
 def alexnet_layers(pretrained: bool) -> nn.Sequential:
+    """conv1 to conv5 (Krizhevsky et al., 2012): `[N, 3, H, W]` to `[N, 256, H / 16, W / 16]`."""
     layers = _alexnet(pretrained).features[:-1]
     layers[0].padding, layers[2].padding, layers[5].padding = (5, 5), 1, 1
     return layers

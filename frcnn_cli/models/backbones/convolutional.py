@@ -1,41 +1,18 @@
-"""The backbone: a feature extractor with its norms and finest layers frozen."""
+"""A convolutional classifier as the backbone, with its norms and finest layers frozen."""
 
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from frcnn_cli.models.backbones.base import PROBE_SIDE, Backbone, PretrainedPart
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.config import BackboneConfig
-from frcnn_cli.models.extractors import create_extractor
-from frcnn_cli.models.folding import fold_batch_norms, trace_calls
+from frcnn_cli.models.backbones.extractors import create_extractor
+from frcnn_cli.models.layers.folding import fold_batch_norms, trace_calls
 
-PROBE_SIDE = 128
-
-
-class PretrainedPart(nn.Module):
-    """Layers taken from a classifier."""
-
-    frozen_norms = False
-
-    def probe(self) -> Tensor:
-        """A small input, from which the layers' wiring can be learnt."""
-        return torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE)
-
-    def freeze_norms(self) -> None:
-        self.frozen_norms = True
-        fold_batch_norms(self, self.probe())
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for layer in self.modules():
-            if self.frozen_norms and isinstance(layer, nn.BatchNorm2d):
-                layer.eval()
-        return self
-
-
-class Backbone(PretrainedPart):
-    """Maps `[N, 3, H, W]` to one feature map for each of `strides`."""
+class ConvolutionalBackbone(Backbone, PretrainedPart):
+    """Maps `[N, 3, H, W]` to the last map that the classifier has at each of `strides`."""
 
     def __init__(self, config: BackboneConfig, pretrained: bool) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ import torchvision
 from torch import Tensor, nn
 
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models.classic_nets import alexnet_layers, zf_layers
+from frcnn_cli.models.backbones.classic_nets import alexnet_layers, zf_layers
 from frcnn_cli.models.config import CLASSIC_BACKBONES, BackboneConfig
 
 # timm warns of the classifier weights that a feature extractor leaves out.
@@ -17,6 +17,7 @@ logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
 def create_classifier(name: str, pretrained: bool, **options: Any) -> Any:
+    """The timm model of that name."""
     import timm  # A second or two, which a torchvision checkpoint need not wait for.
 
     # Only plain names: a model file must not be able to point timm at a hub or a folder.
@@ -59,7 +60,18 @@ class _WithFinalLayers(nn.Module):
         return [*finer, self.final(coarsest)]
 
 
+@cache
+def is_plain_transformer(config: BackboneConfig) -> bool:
+    """Whether the network works on one grid of patches from its first block to its last."""
+    if config.torchvision_layers or config.name in CLASSIC_BACKBONES:
+        return False
+    with torch.device("meta"):
+        outline = create_classifier(config.name, False)
+    return hasattr(outline, "patch_embed") and hasattr(outline, "dynamic_img_size")
+
+
 def create_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
+    """A network from `[N, 3, H, W]` to a list of maps, one for each of `config.strides`."""
     if config.torchvision_layers:
         return _torchvision_extractor(config)
     if config.name not in CLASSIC_BACKBONES:
@@ -72,8 +84,11 @@ def create_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
 
 @cache
 def count_parameters(config: BackboneConfig) -> int:
+    """Of the classifier's layers that the backbone keeps."""
     with torch.device("meta"):
-        return sum(weight.numel() for weight in create_extractor(config, False).parameters())
+        whole = is_plain_transformer(config)
+        kept = create_classifier(config.name, False) if whole else create_extractor(config, False)
+    return sum(weight.numel() for weight in kept.parameters())
 
 
 def _torchvision_extractor(config: BackboneConfig) -> nn.Module:

@@ -1,9 +1,11 @@
 """What may be changed in a trained model as it is loaded. Imports no torch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.config import WITH_RPN, ModelConfig, ProposalConfig, SearchMode
+from frcnn_cli.models.config import BoxHeadConfig, RpnConfig, RpnDetectorConfig, ModelConfig, ProposalConfig, SearchMode
 
 MOST_PROPOSALS = 20_000
 
@@ -27,31 +29,35 @@ class Overrides:
             raise UsageError("An SVD rank must be 1 or more.")
 
     def apply(self, config: ModelConfig) -> ModelConfig:
-        outside, rpn = config.proposals, config.rpn
-        if self.outside_proposals:
-            outside = outside or ProposalConfig()
-        has_rpn = config.arch in WITH_RPN and not outside
-        if not (has_rpn or (self.rpn_scores and self.rpn_regression)):
-            raise UsageError("No RPN proposes this model's regions, so none can be switched off.")
-        if self.mode and not outside:
+        if self.outside_proposals and not config.proposals:
+            config = replace(config, proposals=ProposalConfig())
+        if not self.box_regression:
+            config = _without_regression(config)
+        if self.mode and not config.proposals:
             raise UsageError("--mode is selective search's, which this model does not use.")
-        if self.proposal_count and not (has_rpn or outside):
+        if isinstance(config, RpnDetectorConfig) and not config.proposals:
+            return replace(config, rpn=self._applied_to_rpn(config.rpn))
+        if not (self.rpn_scores and self.rpn_regression):
+            raise UsageError("No RPN proposes this model's regions, so none can be switched off.")
+        if outside := config.proposals:
+            mode, count = self.mode or outside.mode, self.proposal_count or outside.count
+            return replace(config, proposals=ProposalConfig(mode, count))
+        if self.proposal_count:
             raise UsageError("A one-stage model scores every window; it has no proposal count.")
-        if not self.box_regression and config.arch == "rfcn":
-            raise UsageError("R-FCN's box regression cannot be switched off.")
-        if outside:
-            outside = ProposalConfig(
-                self.mode or outside.mode, self.proposal_count or outside.count
-            )
-        elif self.proposal_count:
-            most = max(rpn.top_per_level, self.proposal_count * rpn.top_per_level // rpn.proposals)
-            rpn = replace(
-                rpn, proposals=self.proposal_count, top_per_level=min(most, MOST_PROPOSALS)
-            )
-        rpn = replace(
+        return config
+
+    def _applied_to_rpn(self, rpn: RpnConfig) -> RpnConfig:
+        if count := self.proposal_count:
+            before = max(rpn.pre_nms_top_n, count * rpn.pre_nms_top_n // rpn.post_nms_top_n)
+            rpn = replace(rpn, post_nms_top_n=count, pre_nms_top_n=min(before, MOST_PROPOSALS))
+        return replace(
             rpn,
             uses_scores=rpn.uses_scores and self.rpn_scores,
             uses_deltas=rpn.uses_deltas and self.rpn_regression,
         )
-        head = config.head if self.box_regression else replace(config.head, regression="none")
-        return replace(config, rpn=rpn, head=head, proposals=outside)
+
+
+def _without_regression(config: ModelConfig) -> ModelConfig:
+    if not isinstance(config.head, BoxHeadConfig):
+        raise UsageError(f"The box regression of {config.arch} cannot be switched off.")
+    return replace(config, head=replace(config.head, regression="none"))

@@ -1,23 +1,31 @@
-"""From a configuration to its method's network."""
+"""From a method's record to its detector."""
 
-from frcnn_cli.models.config import Architecture, ModelConfig
-from frcnn_cli.models.fast_rcnn import FastRCNN
-from frcnn_cli.models.faster_rcnn import FasterRCNN
-from frcnn_cli.models.network import Network
-from frcnn_cli.models.one_stage import OneStage
-from frcnn_cli.models.rcnn import RCNN
-from frcnn_cli.models.rfcn import RFCN
-from frcnn_cli.models.sppnet import SPPNet
+from collections.abc import Callable
+from typing import Any
 
-NETWORKS: dict[Architecture, type[Network]] = {
-    "rcnn": RCNN,
-    "sppnet": SPPNet,
-    "fast-rcnn": FastRCNN,
-    "faster-rcnn": FasterRCNN,
-    "rfcn": RFCN,
-    "one-stage": OneStage,
+from frcnn_cli.models import config as records
+from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.detectors.cascade_rcnn import CascadeRCNN
+from frcnn_cli.models.detectors.fast_rcnn import FastRCNN
+from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.detectors.one_stage import OneStage
+from frcnn_cli.models.detectors.rcnn import RCNN
+from frcnn_cli.models.detectors.rfcn import RFCN
+from frcnn_cli.models.detectors.sppnet import SPPNet
+
+DETECTORS: dict[type, Callable[[Any, int, bool], DetectionModel]] = {
+    records.RCNNConfig: RCNN,
+    records.SPPNetConfig: SPPNet,
+    records.FastRCNNConfig: FastRCNN,
+    records.FasterRCNNConfig: FasterRCNN,
+    records.RFCNConfig: RFCN,
+    records.OneStageConfig: OneStage,
+    records.CascadeRCNNConfig: CascadeRCNN,
 }
 
 
-def build(config: ModelConfig, class_count: int, pretrained: bool = False) -> Network:
-    return NETWORKS[config.arch](config, class_count, pretrained)
+def build(
+    config: records.ModelConfig, class_count: int, pretrained: bool = False
+) -> DetectionModel:
+    """A new detector. With `pretrained`, its classifier's layers have their published weights."""
+    return DETECTORS[type(config)](config, class_count, pretrained)

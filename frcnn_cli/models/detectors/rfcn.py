@@ -1,16 +1,32 @@
 """R-FCN (Dai et al., 2016): no layer runs for each region, which only reads off shared maps."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
-from frcnn_cli.models.box_head import Scored, start_small
-from frcnn_cli.models.faster_rcnn import FasterRCNN
-from frcnn_cli.models.trunk import Features
+from frcnn_cli.models.config import RFCNConfig
+from frcnn_cli.models.detectors.two_stage import TwoStageDetector
+from frcnn_cli.models.heads.box_head import RegionScores
+from frcnn_cli.models.heads.class_layers import ClassPairs, ClassSpecific, inherit_logits
+from frcnn_cli.models.heads.region_loss import RegionLoss
+from frcnn_cli.models.heads.roi_heads import RoIHeads, detect_regions, in_chunks
+from frcnn_cli.models.heads.rpn import RegionProposalNetwork
+from frcnn_cli.models.layers.blocks import normal_init
+from frcnn_cli.models.losses import Losses
+from frcnn_cli.models.parts.box_coder import BoxCoder
+from frcnn_cli.models.parts.poolers import Pooler
+from frcnn_cli.models.structures import Features, FeatureSpec, Prediction, Proposals, Stages
+from frcnn_cli.models.trunk import Trunk
 from frcnn_cli.ops.cell_pooling import position_sensitive_pool
+from frcnn_cli.ops.matching import Targets
 
 
-class ScoreMaps(nn.Module):
-    """For each bin of a region's grid, a map of every class's score and of the box's deltas."""
+class ScoreMaps(ClassSpecific):
+    """For each bin of a region's grid, a map of every class's score and of the box's deltas.
+
+    Maps `[N, channels, H, W]` to `[N, bins * (1 + C + 4), H, W]`.
+    """
 
     def __init__(self, channels: int, width: int, bins: int, class_count: int) -> None:
         super().__init__()
@@ -18,8 +34,8 @@ class ScoreMaps(nn.Module):
         self.hidden = nn.Sequential(nn.Conv2d(channels, width, 1), nn.ReLU(inplace=True))
         self.logits = nn.Conv2d(width, bins * (1 + class_count), 1)
         self.deltas = nn.Conv2d(width, bins * 4, 1)
-        start_small(self.logits, 0.01)
-        start_small(self.deltas, 0.01)
+        normal_init(self.logits, 0.01)
+        normal_init(self.deltas, 0.01)
 
     def forward(self, features: Tensor) -> Tensor:
         hidden = self.hidden(features)
@@ -27,23 +43,56 @@ class ScoreMaps(nn.Module):
         by_bin = torch.cat([part.unflatten(3, (self.bins, -1)) for part in parts], dim=4)
         return by_bin.flatten(3).permute(0, 3, 1, 2)
 
+    def inherited_state(self, source: Self, pairs: ClassPairs) -> dict[str, Tensor]:
+        old = source.logits.state_dict()
+        return {
+            f"logits.{name}": inherit_logits(new, old[name], pairs, self.bins)
+            for name, new in self.logits.state_dict().items()
+        }
 
-class RFCN(FasterRCNN):
-    """With no pyramid, the RPN reads conv4 and the score maps a dilated conv5."""
 
-    def _new_head(self, class_count: int, pretrained: bool) -> nn.Module:
-        config = self.config
-        channels = self.channels if config.pyramid else self.backbone.channels[-1]
-        return ScoreMaps(channels, config.head.widths[0], config.pooling.size**2, class_count)
+class PositionSensitiveHeads(RoIHeads):
+    """Each bin of a region averages its own score maps, and the bins vote (section 2)."""
 
-    def features(self, batch: Tensor) -> Features:
-        maps, top = super().features(batch)
-        return Features(maps, self.head(maps[0] if self.config.pyramid else top))
+    def __init__(self, spec: FeatureSpec, config: RFCNConfig, class_count: int) -> None:
+        super().__init__()
+        self.config, self.stride = config, spec.strides[0]
+        channels = spec.channels if config.neck else spec.backbone_channels
+        self.score_maps = ScoreMaps(channels, config.head.width, config.pooler.size**2, class_count)
+        self.loss, self.box_coder = RegionLoss(config.head), BoxCoder(config.head.box_coder)
 
-    def pool(self, features: Features, boxes: Tensor) -> Tensor:
-        stride, size = self.config.map_strides[0], self.config.pooling.size
-        return position_sensitive_pool(features.top, stride, boxes, size)
+    def _maps(self, features: Features) -> Tensor:
+        return self.score_maps(features.maps[0] if self.config.neck else features.backbone_output)
 
-    def score(self, features: Features, boxes: Tensor) -> Scored:
-        votes = self.pool(features, boxes)
-        return Scored(votes[..., :-4], votes[..., None, -4:], votes, votes)
+    def vote(self, maps: Tensor, boxes: Tensor) -> RegionScores:
+        votes = position_sensitive_pool(maps, self.stride, boxes, self.config.pooler.size)
+        return RegionScores(votes[..., :-4], votes[..., None, -4:])
+
+    def predict(
+        self, features: Features, proposals: Proposals, sizes: Tensor, threshold: Tensor | float
+    ) -> Prediction:
+        maps, output = self._maps(features), self.config.output
+        logits, deltas = in_chunks(
+            lambda boxes: self.vote(maps, boxes), proposals.boxes, Pooler.regions_at_once
+        )
+        scores = logits.softmax(dim=2)
+        return detect_regions(scores, deltas, proposals, self.box_coder, sizes, threshold, output)
+
+    def losses(
+        self, features: Features, proposals: Proposals, sizes: Tensor, targets: Targets
+    ) -> Losses:
+        regions = self.loss.sample(proposals, targets)
+        return self.loss(self.vote(self._maps(features), regions.boxes), regions, targets)
+
+    def stages(self) -> Stages:
+        return [("RoI pooling", self.vote), ("box head", self.score_maps.forward)]
+
+
+class RFCN(TwoStageDetector):
+    """With no neck, the RPN reads conv4 and the score maps a dilated conv5."""
+
+    def __init__(self, config: RFCNConfig, class_count: int, pretrained: bool = False):
+        trunk = Trunk(config, pretrained)
+        rpn = RegionProposalNetwork(trunk.spec, config.rpn)
+        roi_heads = PositionSensitiveHeads(trunk.spec, config, class_count)
+        super().__init__(config, trunk, rpn, roi_heads, pretrained)

@@ -1,47 +1,18 @@
-"""Regions on their way into the second stage, and detections on their way out."""
-
-from typing import NamedTuple
+"""From scored boxes to detections."""
 
 import torch
 from torch import Tensor
 
 from frcnn_cli.models.config import OutputConfig
+from frcnn_cli.models.structures import Prediction
 from frcnn_cli.ops.boxes import TINY, area, clip, has_sides_of, iou
 from frcnn_cli.ops.nms import grouped_nms
-from frcnn_cli.ops.select import ABSENT, take, top_k
+from frcnn_cli.ops.select import PADDING_SCORE, take, top_k
 
 
-class Proposals(NamedTuple):
-    boxes: Tensor  # [N, R, 4], best first
-    valid: Tensor  # [N, R]
-    objectness: Tensor | None = None  # [N, R] logits, where an RPN ranked them
-
-    def first(self, count: int) -> "Proposals":
-        objectness = None if self.objectness is None else self.objectness[:, :count]
-        return Proposals(self.boxes[:, :count], self.valid[:, :count], objectness)
-
-    @staticmethod
-    def within(boxes: Tensor, sizes: Tensor) -> "Proposals":
-        """Clipped to their images. A box that is then empty, such as padding, is no proposal."""
-        boxes = clip(boxes, sizes)
-        valid = has_sides_of(boxes, 0) & (area(boxes) > 0)
-        return Proposals(torch.where(valid.unsqueeze(-1), boxes, 0), valid)
-
-
-def rescale(boxes: Tensor, sizes: Tensor, new_sizes: Tensor) -> Tensor:
-    return clip(boxes * (new_sizes / sizes).repeat(1, 2).unsqueeze(1), new_sizes)
-
-
-class Prediction(NamedTuple):
-    """Each image's first `counts` slots hold its detections, best first; the rest are zero."""
-
-    boxes: Tensor  # [N, K, 4]
-    scores: Tensor  # [N, K]
-    labels: Tensor  # [N, K]
-    counts: Tensor  # [N]
-
-    def rescaled(self, sizes: Tensor, new_sizes: Tensor) -> "Prediction":
-        return self._replace(boxes=rescale(self.boxes, sizes, new_sizes))
+def exact_sigmoid(logits: Tensor) -> Tensor:
+    """Spelt out, since ONNX Runtime's own rounds the faint scores to ties."""
+    return 1 / (1 + (-logits).clamp(max=80).exp())
 
 
 def _softened(boxes: Tensor, scores: Tensor, labels: Tensor, sigma: float) -> Tensor:
@@ -53,25 +24,25 @@ def _softened(boxes: Tensor, scores: Tensor, labels: Tensor, sigma: float) -> Te
 
 
 def select_detections(
-    boxes: Tensor, scores: Tensor, floor: Tensor | float, rule: OutputConfig
+    boxes: Tensor, scores: Tensor, threshold: Tensor | float, config: OutputConfig
 ) -> Prediction:
     """NMS in each class, over `[N, C or 1, R, 4]` boxes and `[N, C, R]` scores."""
     voters = boxes
-    votes = torch.where((scores > floor) & has_sides_of(boxes, rule.min_side), scores, ABSENT)
+    votes = torch.where((scores > threshold) & has_sides_of(boxes, config.min_side), scores, PADDING_SCORE)
     boxes, scores, labels = grouped_nms(
-        boxes.expand(-1, scores.shape[1], -1, -1), votes, rule.nms_iou, rule.max_detections
+        boxes.expand(-1, scores.shape[1], -1, -1), votes, config.nms_iou, config.max_detections
     )
-    if rule.soft_sigma:
-        scores, order = top_k(_softened(boxes, scores, labels, rule.soft_sigma), scores.shape[1])
+    if config.soft_sigma:
+        scores, order = top_k(_softened(boxes, scores, labels, config.soft_sigma), scores.shape[1])
         boxes, labels = take(boxes, order), labels.gather(1, order)
-    found = scores > floor
-    if rule.voting_iou and voters.shape[1] == 1:
+    found = scores > threshold
+    if config.voting_iou and voters.shape[1] == 1:
         # Box voting (Gidaris and Komodakis, 2015), where the classes share their boxes.
-        weights = take(votes, labels).clamp(min=0) * (iou(boxes, voters[:, 0]) >= rule.voting_iou)
+        weights = take(votes, labels).clamp(min=0) * (iou(boxes, voters[:, 0]) >= config.voting_iou)
         boxes = weights @ voters[:, 0] / weights.sum(dim=2, keepdim=True).clamp(min=TINY)
-    return Prediction(
-        torch.where(found.unsqueeze(-1), boxes, 0),
-        torch.where(found, scores, 0),
-        torch.where(found, labels, 0),
-        found.sum(dim=1),
-    )
+    return {
+        "boxes": torch.where(found.unsqueeze(-1), boxes, 0),
+        "scores": torch.where(found, scores, 0),
+        "labels": torch.where(found, labels, 0),
+        "counts": found.sum(dim=1),
+    }

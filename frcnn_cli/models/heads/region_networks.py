@@ -1,38 +1,48 @@
-"""Networks that turn each pooled region, `[R, size, size, C]`, into one vector."""
+"""Networks that turn each pooled region, `[R, *shape]`, into one vector, `[R, width]`."""
+
+import math
 
 import torch
 from torch import Tensor, nn
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.backbone import PretrainedPart
-from frcnn_cli.models.classic_nets import alexnet_fc
-from frcnn_cli.models.config import CLASSIC_BACKBONES, ModelConfig
-from frcnn_cli.models.extractors import create_classifier
-from frcnn_cli.models.pyramid import convolution
+from frcnn_cli.models.backbones.base import PretrainedPart
+from frcnn_cli.models.backbones.classic_nets import alexnet_fc
+from frcnn_cli.models.backbones.extractors import create_classifier
+from frcnn_cli.models.config import (
+    CLASSIC_BACKBONES, BackboneConfig, ClassifierTailConfig, MlpConfig,
+)
+from frcnn_cli.models.layers.blocks import convolution
 
 CLASSIFIER_TAILS = {"vgg-fc": "pre_logits", "resnet-c5": "layer4"}
 
 
-def pooled_width(channels: int, config: ModelConfig) -> int:
-    return channels * sum(side**2 for side in config.pooling.grids or [config.pooling.size])
+class RegionNetwork(nn.Module):
+    """`[R, *shape]` to `[R, width]`."""
+
+    width: int
+    fully_connected: tuple[type[nn.Module], ...] = (nn.Linear,)
+    """The kinds of its layers that read a whole region."""
 
 
-class RegionMlp(nn.Module):
-    def __init__(self, channels: int, config: ModelConfig) -> None:
+class RegionMlp(RegionNetwork):
+    """New fully connected layers, such as FPN's two (Lin et al., 2017, section 4.2)."""
+
+    def __init__(self, shape: tuple[int, ...], config: MlpConfig) -> None:
         super().__init__()
         self.convolutions = nn.Sequential()
-        for _ in range(config.head.convolutions):
-            self.convolutions.extend(convolution(channels, channels, 3, batch_norm=True))
+        for _ in range(config.convolutions):
+            self.convolutions.extend(convolution(shape[-1], shape[-1], 3, batch_norm=True))
             self.convolutions.append(nn.ReLU(inplace=True))
         layers: list[nn.Module] = []
-        self.width = pooled_width(channels, config)
-        for depth, width in enumerate(config.head.widths):
+        self.width = math.prod(shape)
+        for depth, width in enumerate(config.widths):
             layers.append(nn.Linear(self.width, width))
-            if config.head.layer_norm and depth == 0:
+            if config.layer_norm and depth == 0:
                 layers.append(nn.LayerNorm(width))
             layers.append(nn.ReLU(inplace=True))
-            if config.head.dropout:
-                layers.append(nn.Dropout(config.head.dropout))
+            if config.dropout:
+                layers.append(nn.Dropout(config.dropout))
             self.width = width
         self.layers = nn.Sequential(*layers)
 
@@ -42,25 +52,33 @@ class RegionMlp(nn.Module):
         return self.layers(regions.flatten(1))
 
 
-class ClassifierTail(PretrainedPart):
+class ClassifierTail(RegionNetwork, PretrainedPart):
     """The layers that the backbone left out: fc6 and fc7, or ResNet's last stage."""
 
-    def __init__(self, channels: int, config: ModelConfig, pretrained: bool) -> None:
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        config: ClassifierTailConfig,
+        backbone: BackboneConfig,
+        pretrained: bool,
+    ) -> None:
         super().__init__()
-        name, kind = config.backbone.name, config.head.kind
+        name, kind = backbone.name, config.layers
         self.layers = None
         if (name, kind) == ("alexnet", "alexnet-fc"):
             self.layers = alexnet_fc(pretrained)
         elif name not in CLASSIC_BACKBONES and kind in CLASSIFIER_TAILS:
             self.layers = getattr(create_classifier(name, pretrained), CLASSIFIER_TAILS[kind], None)
-        if kind == "vgg-fc" and (dropout := getattr(self.layers, "drop", None)):
-            dropout.p = config.head.dropout
+        if kind == "vgg-fc":
+            self.fully_connected = (nn.Conv2d,)  # timm's way.
+            if dropout := getattr(self.layers, "drop", None):
+                dropout.p = config.dropout
         if not list(self.parameters()):
             raise UsageError(
                 f"'{name}' has no {kind} layers. Without --preset, any backbone serves."
             )
-        self._region_shape = (config.pooling.size, config.pooling.size, channels)
-        if config.backbone.frozen_norms:
+        self._region_shape = shape
+        if backbone.frozen_norms:
             self.freeze_norms()
         self.width = self.eval()(self.probe()).shape[1]
 
@@ -70,11 +88,3 @@ class ClassifierTail(PretrainedPart):
     def forward(self, regions: Tensor) -> Tensor:
         assert self.layers is not None
         return self.layers(regions.permute(0, 3, 1, 2)).mean(dim=(2, 3))
-
-
-def region_network(
-    channels: int, config: ModelConfig, pretrained: bool
-) -> RegionMlp | ClassifierTail:
-    if config.head.kind == "mlp":
-        return RegionMlp(channels, config)
-    return ClassifierTail(channels, config, pretrained)

@@ -9,16 +9,16 @@ import torch
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
-from frcnn_cli.models.family import build
-from frcnn_cli.models.info import ModelInfo, read_weights_info
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.detectors.build import build
+from frcnn_cli.models.io.info import ModelInfo, read_weights_info
+from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.svd import truncate
-from frcnn_cli.models.torchvision_import import load_checkpoint
+from frcnn_cli.models.io.torchvision_import import load_checkpoint
 from frcnn_cli.models.transfer import reconfigure
-from frcnn_cli.models.zoo import ModelFiles
+from frcnn_cli.models.io.zoo import ModelFiles
 
 
-def save_model(model: Network, info: ModelInfo, path: Path, half: bool = False) -> None:
+def save_model(model: DetectionModel, info: ModelInfo, path: Path, half: bool = False) -> None:
     """With `half`, weight matrices take 16 bits; biases and norms are small and stay exact."""
     matrices = {name for name, weight in model.named_parameters() if weight.dim() > 1}
     tensors = {
@@ -28,8 +28,8 @@ def save_model(model: Network, info: ModelInfo, path: Path, half: bool = False) 
     write_file(path, safetensors.torch.save(tensors, info.to_metadata()))
 
 
-def load_any(files: ModelFiles) -> tuple[Network, ModelInfo]:
-    model: Network
+def load_any(files: ModelFiles) -> tuple[DetectionModel, ModelInfo]:
+    model: DetectionModel
     if files.with_weights().is_checkpoint:
         model, info = load_checkpoint(files.file, files.hints)
     else:
@@ -41,7 +41,7 @@ def load_any(files: ModelFiles) -> tuple[Network, ModelInfo]:
     return model.eval(), info
 
 
-def load_model(path: Path) -> tuple[Network, ModelInfo]:
+def load_model(path: Path) -> tuple[DetectionModel, ModelInfo]:
     info = read_weights_info(path)
     try:
         model = build(info.config, len(info.classes))

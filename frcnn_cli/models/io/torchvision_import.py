@@ -4,23 +4,23 @@ import argparse
 import pickle
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from frcnn_cli.console import notice
 from frcnn_cli.data.class_names import COCO_SLOTS, class_key
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models import presets
-from frcnn_cli.models.backbone import Backbone
-from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.faster_rcnn import FasterRCNN
-from frcnn_cli.models.info import ModelInfo
-from frcnn_cli.models.zoo import PUBLISHED, CheckpointHints
+from frcnn_cli.models.config import presets
+from frcnn_cli.models.backbones.convolutional import ConvolutionalBackbone
+from frcnn_cli.models.config import FasterRCNNConfig
+from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.models.io.zoo import PUBLISHED, CheckpointHints
 
 State = dict[str, Tensor]
 Sizes = tuple[tuple[float, ...], ...]
@@ -28,6 +28,7 @@ Sizes = tuple[tuple[float, ...], ...]
 DEFAULT_NORM_EPS = 1e-5
 _LANDMARK = "roi_heads.box_predictor.cls_score.weight"
 _OBJECTNESS = "rpn.head.cls_logits.weight"
+_HIDDEN = "roi_heads.box_head.hidden."
 _BODY = "backbone.body."
 _RESNETS = {(2, False): "resnet18", (6, False): "resnet34", (6, True): "resnet50",
             (23, True): "resnet101", (36, True): "resnet152"}  # fmt: skip
@@ -48,23 +49,24 @@ _RENAMES = (
     # Keys from before torchvision 0.13 first become today's.
     (r"(backbone\.fpn\.\w+\.\d)\.(weight|bias)", r"\1.0.\2"),
     (r"rpn\.head\.conv\.(weight|bias)", r"rpn.head.conv.0.0.\1"),
-    (r"backbone\.fpn\.inner_blocks(.*)", r"pyramid.laterals\1"),
-    (r"backbone\.fpn\.layer_blocks(.*)", r"pyramid.outputs\1"),
-    (r"rpn\.head\.conv\.(\d)\.0(.*)", lambda key: f"rpn.hidden.{2 * int(key[1])}{key[2]}"),
-    (r"rpn\.head\.cls_logits(.*)", r"rpn.objectness\1"),
-    (r"rpn\.head\.bbox_pred(.*)", r"rpn.deltas\1"),
-    (r"roi_heads\.box_head\.(?:fc6|5)(\..*)", r"head.hidden.layers.0\1"),
-    (r"roi_heads\.box_head\.fc7(.*)", r"head.hidden.layers.2\1"),
+    (r"backbone\.fpn\.inner_blocks(.*)", r"trunk.neck.laterals\1"),
+    (r"backbone\.fpn\.layer_blocks(.*)", r"trunk.neck.outputs\1"),
+    (r"rpn\.head\.conv\.(\d)\.0(.*)", lambda key: f"proposer.hidden.{2 * int(key[1])}{key[2]}"),
+    (r"rpn\.head\.cls_logits(.*)", r"proposer.objectness\1"),
+    (r"rpn\.head\.bbox_pred(.*)", r"proposer.deltas\1"),
+    (r"roi_heads\.box_head\.(?:fc6|5)(\..*)", r"roi_heads.box_head.hidden.layers.0\1"),
+    (r"roi_heads\.box_head\.fc7(.*)", r"roi_heads.box_head.hidden.layers.2\1"),
     (
         r"roi_heads\.box_head\.(\d)\.(\d)(.*)",
-        lambda key: f"head.hidden.convolutions.{3 * int(key[1]) + int(key[2])}{key[3]}",
+        lambda key: f"{_HIDDEN}convolutions.{3 * int(key[1]) + int(key[2])}{key[3]}",
     ),
-    (r"roi_heads\.box_predictor\.cls_score(.*)", r"head.logits\1"),
-    (r"roi_heads\.box_predictor\.bbox_pred(.*)", r"head.deltas\1"),
+    (r"roi_heads\.box_predictor\.cls_score(.*)", r"roi_heads.box_head.logits\1"),
+    (r"roi_heads\.box_predictor\.bbox_pred(.*)", r"roi_heads.box_head.deltas\1"),
 )
 
 
 def load_checkpoint(path: Path, hints: CheckpointHints) -> tuple[FasterRCNN, ModelInfo]:
+    """The file's detector, which gives the answers that torchvision's does."""
     state = _read_state(path)
     published = next((each for each in PUBLISHED.values() if each.file_name == path.name), None)
     config = published.config if published else _recognise(state, path, hints)
@@ -108,7 +110,7 @@ def _read_state(path: Path) -> State:
     raise FrcnnError(f"{path} holds no torchvision Faster R-CNN.")
 
 
-def _recognise(state: State, path: Path, hints: CheckpointHints) -> ModelConfig:
+def _recognise(state: State, path: Path, hints: CheckpointHints) -> FasterRCNNConfig:
     if f"{_BODY}16.0.weight" in state:
         small = presets.TORCHVISION_MOBILENET_320
         is_small = (
@@ -127,15 +129,15 @@ def _recognise(state: State, path: Path, hints: CheckpointHints) -> ModelConfig:
 
 
 def _with_hints(
-    config: ModelConfig, hints: CheckpointHints, objectness: Tensor | None, path: Path
-) -> ModelConfig:
-    def given(**settings: Any) -> dict[str, Any]:
+    config: FasterRCNNConfig, hints: CheckpointHints, objectness: Tensor | None, path: Path
+) -> FasterRCNNConfig:
+    def stated(**settings: Any) -> dict[str, Any]:
         return {name: value for name, value in settings.items() if value is not None}
 
     if objectness is None:
         raise FrcnnError(f"{path} has no RPN like torchvision's.")
-    ratios = hints.anchor_ratios or config.rpn.ratios
-    sizes = _sizes_by_level(config.rpn.sizes, hints.anchor_sizes, len(objectness) / len(ratios))
+    ratios = hints.anchor_ratios or config.anchors.ratios
+    sizes = _sizes_by_level(config.anchors.sizes, hints.anchor_sizes, len(objectness) / len(ratios))
     if len(sizes[0]) * len(ratios) != len(objectness):
         raise UsageError(
             f"{path.name} has {len(objectness)} anchors in each cell of its {len(sizes)} levels, "
@@ -143,13 +145,14 @@ def _with_hints(
             f"{_listed(ratios)} do not give. Give the --anchor-sizes (each level's in turn) and "
             "--anchor-ratios that it was trained with."
         )
+    anchors = replace(config.anchors, sizes=sizes, ratios=ratios)
     resized = config.input.with_sides(hints.short_side, hints.long_side)
     return replace(
         config,
-        input=replace(resized, **given(mean=hints.mean, std=hints.std)),
-        rpn=replace(config.rpn, sizes=sizes, ratios=ratios, **given(nms_iou=hints.rpn_nms_iou)),
+        input=replace(resized, **stated(mean=hints.mean, std=hints.std)),
+        rpn=replace(config.rpn, anchors=anchors, **stated(nms_iou=hints.rpn_nms_iou)),
         output=replace(
-            config.output, **given(nms_iou=hints.nms_iou, max_detections=hints.max_detections)
+            config.output, **stated(nms_iou=hints.nms_iou, max_detections=hints.max_detections)
         ),
     )
 
@@ -171,11 +174,11 @@ def _listed(numbers: Iterable[float]) -> str:
     return ",".join(f"{number:g}" for number in numbers)
 
 
-def _tell_assumptions(path: Path, config: ModelConfig, eps: float, hints: CheckpointHints) -> None:
+def _tell_assumptions(path: Path, config: FasterRCNNConfig, eps: float, hints: CheckpointHints) -> None:
     settings = {
         "--size": (hints.long_side, [config.input.short_side, config.input.long_side]),
-        "--anchor-sizes": (hints.anchor_sizes, _flat(config.rpn.sizes)),
-        "--anchor-ratios": (hints.anchor_ratios, config.rpn.ratios),
+        "--anchor-sizes": (hints.anchor_sizes, _flat(config.anchors.sizes)),
+        "--anchor-ratios": (hints.anchor_ratios, config.anchors.ratios),
         "--mean": (hints.mean, config.input.mean),
         "--std": (hints.std, config.input.std),
         "--norm-eps": (hints.norm_eps, [eps]),
@@ -203,8 +206,8 @@ def _class_names(count: int, hints: CheckpointHints) -> tuple[str, ...]:
     return names
 
 
-def _folded_body(state: State, config: ModelConfig, eps: float) -> State:
-    backbone = Backbone(replace(config.backbone, frozen_norms=False), pretrained=False)
+def _folded_body(state: State, config: FasterRCNNConfig, eps: float) -> State:
+    backbone = ConvolutionalBackbone(replace(config.backbone, frozen_norms=False), pretrained=False)
     own = {key.removeprefix(_BODY): value for key, value in state.items() if key.startswith(_BODY)}
     backbone.body.load_state_dict(own)
     norms = [layer for layer in backbone.modules() if isinstance(layer, nn.BatchNorm2d)]
@@ -212,10 +215,10 @@ def _folded_body(state: State, config: ModelConfig, eps: float) -> State:
         # Newer torch refuses to run a norm whose eps is 0; this one vanishes in any sum.
         norm.eps = max(eps, 1e-37)
     backbone.freeze_norms()
-    return backbone.state_dict(prefix="backbone.")
+    return backbone.state_dict(prefix="trunk.backbone.")
 
 
-def _heads(state: State, config: ModelConfig) -> State:
+def _heads(state: State, config: FasterRCNNConfig) -> State:
     heads = {}
     for key, tensor in state.items():
         if key.startswith(("backbone.fpn.", "rpn.head.", "roi_heads.box_")):
@@ -223,8 +226,8 @@ def _heads(state: State, config: ModelConfig) -> State:
                 key = re.sub(f"^{pattern}$", replacement, key)
             heads[key] = tensor
     # Our pooled regions have their channels last, and our background has no box.
-    first = "head.hidden.layers.0.weight"
-    heads[first] = heads[first].unflatten(1, (-1, config.pooling.size**2)).mT.flatten(1)
-    for key in ("head.deltas.weight", "head.deltas.bias"):
+    first = "roi_heads.box_head.hidden.layers.0.weight"
+    heads[first] = heads[first].unflatten(1, (-1, config.pooler.size**2)).mT.flatten(1)
+    for key in ("roi_heads.box_head.deltas.weight", "roi_heads.box_head.deltas.bias"):
         heads[key] = heads[key][4:]
     return heads

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models import presets
-from frcnn_cli.models.checkpoint_options import CHECKPOINT_SUFFIXES, CheckpointHints
-from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.overrides import Overrides
+from frcnn_cli.models.config import presets
+from frcnn_cli.models.io.checkpoint_options import CHECKPOINT_SUFFIXES, CheckpointHints
+from frcnn_cli.models.config import FasterRCNNConfig
+from frcnn_cli.models.config.overrides import Overrides
 
 BUNDLED = "voc-compact"
 BUNDLED_MAP = 75.7
@@ -16,7 +16,7 @@ BUNDLED_MAP = 75.7
 BEST_WEIGHTS = "best.safetensors"
 TORCHVISION_HOST = "https://download.pytorch.org/models"
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 # A wheel carries the folder inside the package; a checkout has it beside.
 WEIGHTS = next(p / "weights" for p in (_PACKAGE, _PACKAGE.parent) if (p / "weights").is_dir())
 
@@ -25,7 +25,7 @@ class Published(NamedTuple):
     """One of torchvision's COCO checkpoints."""
 
     file_name: str
-    config: ModelConfig
+    config: FasterRCNNConfig
     norm_eps: float
     megabytes: int
     coco_ap: float

@@ -1,9 +1,12 @@
 """Frozen batch norm, folded into the convolution before it."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from frcnn_cli.models.layers.blocks import runs_in_order
 
 
 class ScaledConv2d(nn.Conv2d):
@@ -16,17 +19,7 @@ class ScaledConv2d(nn.Conv2d):
     gain: Tensor
 
     def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
-        super().__init__(
-            conv.in_channels,
-            conv.out_channels,
-            conv.kernel_size,  # type: ignore[arg-type]
-            conv.stride,  # type: ignore[arg-type]
-            conv.padding,  # type: ignore[arg-type]
-            conv.dilation,  # type: ignore[arg-type]
-            conv.groups,
-            padding_mode=conv.padding_mode,
-            device="meta",
-        )
+        super().__init__(**_geometry(conv))
         assert norm.running_mean is not None and norm.running_var is not None
         gain = norm.weight.detach() * torch.rsqrt(norm.running_var + norm.eps)
         offset = -norm.running_mean if conv.bias is None else conv.bias - norm.running_mean
@@ -37,11 +30,18 @@ class ScaledConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight * self.gain, self.bias)
 
-    def bake(self) -> None:
-        """Become a plain convolution, with the gain in its weights."""
-        self.weight = nn.Parameter(self.weight * self.gain, requires_grad=False)
-        del self.gain
-        self.__class__ = nn.Conv2d  # type: ignore[assignment]
+    def baked(self) -> nn.Conv2d:
+        """The same as a plain convolution, with the gain in its weights."""
+        conv = nn.Conv2d(**_geometry(self))
+        conv.weight = nn.Parameter(self.weight * self.gain, requires_grad=False)
+        conv.bias = self.bias
+        return conv
+
+
+def _geometry(conv: nn.Conv2d) -> dict[str, Any]:
+    """The arguments for a convolution like `conv`, with no storage for its weights."""
+    names = ("in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation")
+    return {name: getattr(conv, name) for name in (*names, "groups", "padding_mode")} | {"device": "meta"}
 
 
 def trace_calls(network: nn.Module, example: Tensor) -> list[tuple[nn.Module, Tensor, Tensor]]:
@@ -59,14 +59,18 @@ def trace_calls(network: nn.Module, example: Tensor) -> list[tuple[nn.Module, Te
     return calls
 
 
-def fold_batch_norms(network: nn.Module, example: Tensor) -> None:
-    """Fold each batch norm that directly follows a sibling convolution."""
-    calls = trace_calls(network, example)
-    fed = {(conv, norm) for (conv, _, out), (norm, given, _) in pairwise(calls) if out is given}
+def fold_batch_norms(network: nn.Module, example: Tensor | None = None) -> None:
+    """Fold each batch norm that directly follows a sibling convolution.
+
+    Running `example` shows which those are. With none, only an `nn.Sequential` tells.
+    """
+    calls = [] if example is None else trace_calls(network, example)
+    fed = {(conv, norm) for (conv, _, out), (norm, read, _) in pairwise(calls) if out is read}
     for parent in list(network.modules()):
+        chained = example is None and runs_in_order(parent)
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
             foldable = type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d) and norm.affine
-            if foldable and (conv, norm) in fed:
+            if foldable and (chained or (conv, norm) in fed):
                 setattr(parent, conv_name, ScaledConv2d(conv, norm))  # type: ignore[arg-type]
                 # timm's norm layers carry their activation.
                 setattr(parent, norm_name, getattr(norm, "act", nn.Identity()))

@@ -1,26 +1,22 @@
-"""The feature pyramid network (Lin et al., 2017)."""
+"""The feature pyramid network (Lin et al., 2017, section 3)."""
 
 from collections.abc import Sequence
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from frcnn_cli.models.config import PyramidConfig
+from frcnn_cli.models.config import FpnConfig
+from frcnn_cli.models.layers.blocks import convolution
 
 
-def convolution(
-    inputs: int, outputs: int, kernel: int, *, groups: int = 1, batch_norm: bool = False
-) -> list[nn.Module]:
-    conv = nn.Conv2d(
-        inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=not batch_norm
-    )
-    return [conv, nn.BatchNorm2d(outputs)] if batch_norm else [conv]
+class FeaturePyramidNetwork(nn.Module):
+    """Gives every level the coarser levels' meaning, at one common width.
 
+    Takes a `[N, channels[i], H_i, W_i]` map for each level, finest first, and gives
+    `[N, width, H_i, W_i]` ones.
+    """
 
-class FeaturePyramid(nn.Module):
-    """Gives every level the coarser levels' meaning, at one common width."""
-
-    def __init__(self, channels: Sequence[int], config: PyramidConfig) -> None:
+    def __init__(self, channels: Sequence[int], config: FpnConfig) -> None:
         super().__init__()
         width, norm = config.width, config.batch_norm
         self.laterals = nn.ModuleList(
@@ -39,15 +35,15 @@ class FeaturePyramid(nn.Module):
         merged = self.laterals[-1](maps[-1])
         if self.context is not None:
             merged = merged + self.context(maps[-1].mean(dim=(2, 3), keepdim=True))
-        pyramid = [merged]
+        levels = [merged]
         for level in reversed(range(len(maps) - 1)):
             lateral = self.laterals[level](maps[level])
             merged = lateral + F.interpolate(merged, size=lateral.shape[2:], mode="nearest")
-            pyramid.insert(0, merged)
-        return [output(level) for output, level in zip(self.outputs, pyramid, strict=False)]
+            levels.insert(0, merged)
+        return [output(level) for output, level in zip(self.outputs, levels, strict=False)]
 
 
-def _output_block(config: PyramidConfig) -> nn.Sequential:
+def _output_block(config: FpnConfig) -> nn.Sequential:
     width, norm = config.width, config.batch_norm
     if not config.separable:
         return nn.Sequential(*convolution(width, width, 3, batch_norm=norm))

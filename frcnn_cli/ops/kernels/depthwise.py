@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from frcnn_cli.jit import kernel
-from frcnn_cli.ops.threads import share_threads
+from frcnn_cli.ops.kernels.threads import share_threads
 
 
 @kernel(fastmath=True, parallel=True)
@@ -59,15 +59,3 @@ class DepthwiseConv(torch.autograd.Function):
         sums = torch.from_numpy(_filter_gradient(cells.numpy(), pulls.numpy(), stride, side))
         to_bias = pulls.sum(dim=(0, 1, 2)) if wants_bias else None
         return None, to_features, sums.sum(dim=0).permute(2, 0, 1).unsqueeze(1), to_bias
-
-
-def speed_up_depthwise(network: nn.Module) -> None:
-    """Have the network's wide depthwise convolutions learn through `DepthwiseConv`."""
-    for conv in network.modules():
-        if not isinstance(conv, nn.Conv2d) or conv.padding_mode != "zeros":
-            continue
-        side, stride = conv.kernel_size[0], conv.stride[0]
-        shape = (conv.kernel_size, conv.stride, conv.padding, conv.dilation)
-        plain = shape == ((side, side), (stride, stride), (side // 2, side // 2), (1, 1))
-        if plain and side > 3 and conv.groups == conv.in_channels == conv.out_channels:
-            conv._conv_forward = partial(DepthwiseConv.apply, stride)  # type: ignore[method-assign]

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from frcnn_cli.jit import kernel
-from frcnn_cli.ops.threads import share_threads
+from frcnn_cli.ops.kernels.threads import share_threads
 
 
 @numba.njit(inline="always")

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from frcnn_cli.ops.suppression import suppress
+from frcnn_cli.ops.kernels.suppression import suppress
 
 
 def nms_keep(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Tensor:

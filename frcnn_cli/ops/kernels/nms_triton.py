@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from frcnn_cli.ops.select import ABSENT, take
+from frcnn_cli.ops.select import PADDING_SCORE, take
 
 
 @triton.jit
@@ -46,7 +46,7 @@ def nms_keep(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Ten
     kernel: Any = _suppress[(rows,)]
     kernel(
         take(boxes, order).contiguous(),
-        (ranked > ABSENT).int().contiguous(),
+        (ranked > PADDING_SCORE).int().contiguous(),
         keep,
         count,
         threshold,

@@ -32,3 +32,11 @@ def suppress(boxes: Any, scores: Any, threshold: Any, limit: int, keep: Any) -> 
                 width = max(min(x2[k], right) - max(x1[k], left), zero)
                 shared = width * max(min(y2[k], bottom) - max(y1[k], top), zero)
                 rest[k] |= np.int32(shared > threshold * (own + area[k] - shared))
+
+
+def survivors(ranked: Any, threshold: float) -> Any:
+    """The `[R]` mask that NMS leaves of `[R, 4]` boxes, given best first."""
+    keep, ranks = np.zeros((1, len(ranked)), bool), np.arange(len(ranked), dtype=np.float32)
+    boxes = np.ascontiguousarray(ranked[None], np.float32)
+    suppress(boxes, -ranks[None], np.float32(threshold), len(ranked), keep)
+    return keep[0]

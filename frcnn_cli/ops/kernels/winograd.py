@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from frcnn_cli.jit import kernel
-from frcnn_cli.ops.threads import share_threads
+from frcnn_cli.ops.kernels.threads import share_threads
 
 TILE, PATCH = 4, 6
 TILE_VALUES_PER_CHUNK = 1 << 17

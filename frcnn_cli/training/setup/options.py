@@ -14,10 +14,10 @@ from frcnn_cli.models.config import (
     RpnConfig,
     Schedule,
 )
-from frcnn_cli.models.overrides import Overrides
-from frcnn_cli.models.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.presets import PRESETS
-from frcnn_cli.models.zoo import BUNDLED, CheckpointHints
+from frcnn_cli.models.config.overrides import Overrides
+from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.io.zoo import BUNDLED, CheckpointHints
 from frcnn_cli.training.recipe import PRESET_RECIPES
 
 
@@ -134,5 +134,5 @@ def _as_our_own(model: ModelConfig) -> ModelConfig:
     return replace(
         model,
         input=replace(model.input, antialias=True, scale_first=False),
-        output=replace(model.output, score_floor=OutputConfig().score_floor),
+        output=replace(model.output, score_threshold=OutputConfig().score_threshold),
     )

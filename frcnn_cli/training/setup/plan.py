@@ -12,9 +12,9 @@ from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.proposal_files import read_proposals
 from frcnn_cli.evaluation.scoring import proposals_for
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.info import ModelInfo
-from frcnn_cli.models.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.zoo import absolute
+from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.io.zoo import absolute
 from frcnn_cli.proposals.sources import ProposalSource
 from frcnn_cli.training.recipe import PRESET_RECIPES, Recipe, paper_recipe
 from frcnn_cli.training.run_folder import RunConfig

@@ -8,9 +8,9 @@ import torch
 
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.geometry import Array, box_iou, box_sides
-from frcnn_cli.inference.backend import load_input
+from frcnn_cli.inference.backends.base import load_input
 from frcnn_cli.inference.fusing import fuse_norms
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.proposals.sources import ProposalSource
 
 
@@ -21,7 +21,7 @@ class Labelled(NamedTuple):
 
 
 class RegionFeatures:
-    def __init__(self, model: Network, dataset: Dataset, proposals: ProposalSource) -> None:
+    def __init__(self, model: DetectionModel, dataset: Dataset, proposals: ProposalSource) -> None:
         self.model = fuse_norms(copy.deepcopy(model).cpu()).to(model.preprocess.mean.device)
         self.dataset, self.proposals = dataset, proposals
 

@@ -8,8 +8,8 @@ import torch
 
 from frcnn_cli.console import counted, notice, track
 from frcnn_cli.geometry import Array, box_sides, shared_area
-from frcnn_cli.models.box_head import BoxHead
-from frcnn_cli.models.network import Network
+from frcnn_cli.models.heads.box_head import BoxHead
+from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.transfer import reconfigure
 from frcnn_cli.ops.boxes import encode
 from frcnn_cli.ops.matching import IGNORED_COVER
@@ -26,7 +26,7 @@ PAIRS_PER_OBJECT, PAIRS_PER_CLASS = 8, 3000
 """Limits on the box regressors' examples, which bound their memory and time."""
 
 
-def fit_svms(tuned: Network, config: RunConfig, data: TrainingData, budget: TimeBudget) -> Network:
+def fit_svms(tuned: DetectionModel, config: RunConfig, data: TrainingData, budget: TimeBudget) -> DetectionModel:
     """The run's final model: `tuned`, with SVMs and box regressors in place of its softmax."""
     assert data.proposals
     features = RegionFeatures(tuned, data.train, data.proposals)
@@ -38,7 +38,7 @@ def fit_svms(tuned: Network, config: RunConfig, data: TrainingData, budget: Time
 class SvmStages:
     def __init__(
         self,
-        model: Network,
+        model: DetectionModel,
         features: RegionFeatures,
         recipe: Recipe,
         has_time: Callable[[float], bool],

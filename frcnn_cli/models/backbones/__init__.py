@@ -1,0 +1,1 @@
+"""Image classifiers, cut open to give feature maps."""

@@ -1,0 +1,1 @@
+"""A file for each method, which assembles it from parts."""

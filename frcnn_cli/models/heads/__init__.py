@@ -1,0 +1,1 @@
+"""What reads the feature maps: the RPN, the RoI heads, and their losses."""

@@ -1,0 +1,39 @@
+"""The layers that depend on the list of classes."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+ClassPairs = list[tuple[int, int]]
+"""For each class that two lists share: its number in the new list, and in the old."""
+
+
+class ClassSpecific(nn.Module):
+    """A head with rows for each class, which knows how to carry them to another list."""
+
+    def inherited_state(self, source: Self, pairs: ClassPairs) -> dict[str, Tensor]:
+        """The entries of this head's state that must not be copied from `source` as they are."""
+        raise NotImplementedError
+
+
+@torch.no_grad()
+def inherit_logits(new: Tensor, old: Tensor, pairs: ClassPairs, bins: int = 1) -> Tensor:
+    """`new`, with the rows of the background and the shared classes from `old`.
+
+    Both are `[bins * (1 + C), ...]`, and the background comes first in each bin.
+    """
+    rows, old_rows = new.clone().unflatten(0, (bins, -1)), old.unflatten(0, (bins, -1))
+    for row, old_row in [(-1, -1), *pairs]:
+        rows[:, row + 1] = old_rows[:, old_row + 1]
+    return rows.flatten(0, 1)
+
+
+@torch.no_grad()
+def inherit_deltas(new: Tensor, old: Tensor, pairs: ClassPairs) -> Tensor:
+    """`[4 * C, ...]`. Refining is much the same job for every class, so a new one gets the mean."""
+    old_rows = old.unflatten(0, (-1, 4))
+    rows = old_rows.mean(dim=0, keepdim=True).repeat_interleave(len(new) // 4, dim=0)
+    for row, old_row in pairs:
+        rows[row] = old_rows[old_row]
+    return rows.flatten(0, 1)

@@ -1,0 +1,1 @@
+"""Building blocks, and stand-ins for torch's layers."""

@@ -1,0 +1,1 @@
+"""What turns a backbone's maps into those that the heads read."""

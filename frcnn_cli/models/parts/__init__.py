@@ -1,0 +1,1 @@
+"""The anchor generator, matcher, sampler, box coder and poolers."""

@@ -1,0 +1,1 @@
+"""Compiled forms of the operators, each for one kind of device."""
