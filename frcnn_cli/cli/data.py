@@ -35,7 +35,7 @@ def check(
     """
     from frcnn_cli.data.sources import open_source
     from frcnn_cli.files import new_run_folder
-    from frcnn_cli.output.result_folder import write_picture
+    from frcnn_cli.output.stamps import write_picture
     from frcnn_cli.workflows.check_dataset import draw_sheet, examine, load_splits
 
     source = open_source(dataset)

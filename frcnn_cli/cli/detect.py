@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from frcnn_cli import arguments
-from frcnn_cli.arguments import comma_list
 from frcnn_cli.cli import options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
-from frcnn_cli.console import complain, counted, notice, printable, track
-from frcnn_cli.errors import UsageError
+from frcnn_cli.console import notice, printable
 from frcnn_cli.models.checkpoint_options import (
     CheckpointOptions,
     checkpoint_hints,
@@ -20,7 +18,7 @@ from frcnn_cli.models.checkpoint_options import (
 
 if TYPE_CHECKING:
     from frcnn_cli.detections import Detections
-    from frcnn_cli.workflows.detect import Saved
+    from frcnn_cli.workflows.detect_job import Saved
 
 MOST_TABLES = 10
 """With more images than this, each gets a line and not a table."""
@@ -51,7 +49,10 @@ def detect(
         bool, typer.Option("--tile", help="Find small objects in large images.")
     ] = False,
     skip_done: Annotated[
-        bool, typer.Option("--skip-done", help="Pass over inputs that have a result in --out.")
+        bool,
+        typer.Option(
+            "--skip-done", help="Pass over inputs whose result in --out would not change."
+        ),
     ] = False,
     as_json: options.Json = False,
     max_megapixels: options.MaxMegapixels = None,
@@ -67,57 +68,33 @@ def detect(
 
     Example: frcnn detect photos/ --classes dog,cat
     """
-    from frcnn_cli.data.media.containers import VIDEO_SUFFIXES
-    from frcnn_cli.data.media.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
-    from frcnn_cli.files import new_run_folder
-    from frcnn_cli.inference.detector import Detector
-    from frcnn_cli.models.zoo import BUNDLED
-    from frcnn_cli.output.result_folder import list_inputs
-    from frcnn_cli.workflows.detect import DetectJob, count_pictures
+    from frcnn_cli.data.media.images import lift_pillow_limit
+    from frcnn_cli.workflows.detect import DetectorSettings, detect_files
 
-    if skip_done and not out:
-        raise UsageError("--skip-done needs --out: the folder that holds the earlier results.")
     lift_pillow_limit()
-    wanted = None if classes is None else comma_list(classes)
-    images, complaints = list_inputs(sources, SUFFIXES | VIDEO_SUFFIXES, out)
-    total = count_pictures(images)
-    notice(f"Model: {model or BUNDLED}")
-    detector = Detector(
-        model,
+    settings = DetectorSettings(
         score=score,
-        classes=wanted,
+        classes=None if classes is None else sorted(arguments.comma_list(classes)),
+        tile=tile,
         device=device,
         engine=engine,
         svd=arguments.svd_ranks(svd, svd_ranks) or svd,
         proposal_count=proposal_count,
         hints=checkpoint_hints(**checkpoint),
-        max_megapixels=max_megapixels or MAX_MEGAPIXELS,
-        tile=tile,
-        expected_images=total,
     )
-    if score < (floor := detector.backend.info.config.output.score_floor):
-        notice(f"This model reports no score below {floor:g}.")
-    for complaint in complaints:
-        complain(complaint)
-    if not images:
-        raise typer.Exit(1)
-
-    folder = out or new_run_folder("detect")
-    folder.mkdir(parents=True, exist_ok=True)
-    job = DetectJob(detector, folder, not no_images, crops, skip_done, label_format)
-    tally: Counter[str] = Counter()
-    for outcome in track(job.run(images), total, "Detecting"):
-        if isinstance(outcome, str):
-            complain(outcome)
-            tally["failed"] += 1
-        elif outcome.skipped:
-            tally["skipped"] += 1
-        else:
-            _report(outcome, as_json, table=total <= MOST_TABLES)
-            tally["saved"] += 1
-    skipped = f"; {tally['skipped']:,} had been done" if tally["skipped"] else ""
-    notice(f"Saved the results of {counted(tally['saved'], 'image')} in {folder}{skipped}")
-    if complaints or tally["failed"]:
+    tally = detect_files(
+        sources,
+        model,
+        settings,
+        lambda saved, total: _report(saved, as_json, table=total <= MOST_TABLES),
+        out=out,
+        pictures=not no_images,
+        crops=crops,
+        label_format=label_format,
+        skip_done=skip_done,
+        max_megapixels=max_megapixels,
+    )
+    if tally.failed:
         raise typer.Exit(1)
 
 

@@ -1,6 +1,7 @@
 """The `frcnn` command. Each command imports what it needs as it runs, so `--help` is quick."""
 
 import re
+import signal
 import sys
 from typing import Annotated
 
@@ -51,6 +52,7 @@ def _root(
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind as after Ctrl-C.
     try:
         app(prog_name="frcnn")
     except (FrcnnError, OSError) as error:

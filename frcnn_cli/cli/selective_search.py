@@ -1,12 +1,12 @@
 """`frcnn selective-search`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from frcnn_cli.cli import options
-from frcnn_cli.console import complain, counted, notice, printable, track
+from frcnn_cli.console import counted, printable
 from frcnn_cli.models.config import SearchMode
 
 
@@ -29,27 +29,23 @@ def selective_search(
 
     Example: frcnn selective-search photo.jpg --hierarchy
     """
-    from frcnn_cli.data.media.images import MAX_MEGAPIXELS, SUFFIXES, lift_pillow_limit
-    from frcnn_cli.files import new_run_folder
-    from frcnn_cli.output.result_folder import list_inputs
-    from frcnn_cli.workflows.selective_search import SearchJob
+    from frcnn_cli.data.media.images import lift_pillow_limit
+    from frcnn_cli.workflows.selective_search import search_files
 
-    lift_pillow_limit()
-    images, complaints = list_inputs(sources, SUFFIXES, out)
-    for complaint in complaints:
-        complain(complaint)
-    if not images:
-        raise typer.Exit(1)
-    folder, saved = out or new_run_folder("selective-search"), 0
-    limit = max_megapixels or MAX_MEGAPIXELS
-    job = SearchJob(folder, mode, seed, 0 if no_images else top, hierarchy, limit)
-    for record in track(job.run(images), len(images), "Searching"):
-        if isinstance(record, str):
-            complain(record)
-            continue
+    def show(record: dict[str, Any]) -> None:
         summary = printable(f"{record['image']}: {counted(len(record['proposals']), 'proposal')}")
         print(json.dumps(record) if as_json else summary, flush=True)
-        saved += 1
-    notice(f"Saved the results of {counted(saved, 'image')} in {folder}")
-    if complaints or saved < len(images):
+
+    lift_pillow_limit()
+    tally = search_files(
+        sources,
+        show,
+        out=out,
+        mode=mode,
+        seed=seed,
+        drawn=0 if no_images else top,
+        hierarchy=hierarchy,
+        max_megapixels=max_megapixels,
+    )
+    if tally.failed:
         raise typer.Exit(1)

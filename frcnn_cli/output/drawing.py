@@ -43,6 +43,7 @@ def draw(image: ImageSource, detections: Detections) -> Image.Image:
 
 def annotate(canvas: Image.Image, detections: Detections, scores: bool = True) -> Image.Image:
     """Draw on `canvas` itself."""
+    canvas.info["comment"] = MARK  # Pillow writes it into any JPEG.
     pen = ImageDraw.Draw(canvas)
     extent = math.sqrt(canvas.width * canvas.height)
     line, text_size = max(1, round(extent / 220)), max(11, round(extent / 36))

@@ -4,33 +4,45 @@ import csv
 import json
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TextIO
 from xml.etree import ElementTree
 
 import yaml
 
-from frcnn_cli.console import printable
+from frcnn_cli.console import counted, notice, printable
 from frcnn_cli.data.formats.csv import FORMULA_STARTS
+from frcnn_cli.data.media.marks import LABELS_FOLDER
 from frcnn_cli.detections import Detections
-from frcnn_cli.files import replacing, write_file
+from frcnn_cli.files import new_run_folder, replacing, write_file
 from frcnn_cli.geometry import to_xywh
+
+LabelIds = Sequence[int | str]
 
 
 class LabelWriter(ExitStack, ABC):
-    """Writes as it goes. Files that cover all images take their names when it closes."""
+    """Writes as it goes. Files that cover all images take their names when it closes.
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+    `ids` are the classes' numbers, for the formats that have any.
+    """
+
+    def __init__(self, folder: Path, classes: Sequence[str], ids: LabelIds = ()) -> None:
         super().__init__()
-        self.folder, self.classes = folder, classes
+        self.folder, self.classes, self.ids = folder, classes, ids
+        self.images = 0
         self._start()
 
-    def add(self, image: Path, name: Path, found: Detections) -> None:
+    def add(self, image: Path | bytes, name: Path, found: Detections) -> None:
         """`name` is the image's place below `images/`."""
         with replacing(self.folder / "images" / name, durable=False) as scratch:
-            shutil.copyfile(image, scratch)
+            if isinstance(image, bytes):
+                scratch.write_bytes(image)
+            else:
+                shutil.copyfile(image, scratch)
+        self.images += 1
         self._write(name, found)
 
     def _open(self, name: str) -> TextIO:
@@ -71,15 +83,18 @@ class VocWriter(LabelWriter):
 
 class YoloWriter(LabelWriter):
     def _start(self) -> None:
-        description = {"train": "images", "val": "images", "names": dict(enumerate(self.classes))}
+        self._numbers = [int(each) for each in self.ids or range(len(self.classes))]
+        named = dict(zip(self._numbers, self.classes, strict=True))
+        names = {number: named.get(number, str(number)) for number in range(max(named) + 1)}
+        description = {"train": "images", "val": "images", "names": names}
         yaml.safe_dump(description, self._open("data.yaml"), allow_unicode=True, sort_keys=False)
-        self._open("labels/classes.txt").writelines(f"{printable(n)}\n" for n in self.classes)
+        self._open("labels/classes.txt").writelines(f"{printable(n)}\n" for n in names.values())
 
     def _write(self, name: Path, found: Detections) -> None:
         boxes = to_xywh(found.boxes) / ([found.width, found.height] * 2)
         boxes[:, :2] += boxes[:, 2:] / 2
         rows = (
-            f"{class_id} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
+            f"{self._numbers[class_id]} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n"
             for class_id, (x, y, width, height) in zip(found.class_ids, boxes, strict=True)
         )
         path = self.folder / "labels" / name.with_suffix(".txt")
@@ -108,7 +123,9 @@ class CocoWriter(LabelWriter):
     def _start(self) -> None:
         self._images: list[dict[str, object]] = []
         self._file, self._boxes = self._open("annotations.json"), 0
-        categories = [{"id": id, "name": name} for id, name in enumerate(self.classes, start=1)]
+        self.ids = self.ids or range(1, len(self.classes) + 1)
+        named = zip(self.ids, self.classes, strict=True)
+        categories = [{"id": id, "name": name} for id, name in named]
         self._file.write(
             f'{{"info": {{}}, "categories": {json.dumps(categories)}, "annotations": ['
         )
@@ -124,7 +141,7 @@ class CocoWriter(LabelWriter):
             annotation = {
                 "id": self._boxes,
                 "image_id": image_id,
-                "category_id": each.class_id + 1,
+                "category_id": self.ids[each.class_id],
                 "bbox": box,
                 "area": round(box[2] * box[3], 2),
                 "iscrowd": 0,
@@ -139,3 +156,23 @@ WRITERS: dict[str, type[LabelWriter]] = {
     "yolo": YoloWriter,
     "csv": CsvWriter,
 }
+
+
+@contextmanager
+def new_label_folder(
+    parent: Path, label_format: str, classes: Sequence[str], label_ids: Mapping[str, LabelIds]
+) -> Iterator[LabelWriter]:
+    """Write `model-labelled-N`, which gets that name only once it is whole.
+
+    It is always new, since the user may have corrected the labels in an earlier one.
+    """
+    with TemporaryDirectory(".partial", f".{LABELS_FOLDER}-", parent) as scratch:
+        # Hidden within a hidden one, so that what a kill leaves is no dataset even when named.
+        draft = Path(scratch, ".unfinished")
+        with WRITERS[label_format](draft, classes, label_ids.get(label_format, ())) as writer:
+            yield writer
+        if writer.images:
+            (folder := new_run_folder(LABELS_FOLDER, parent)).rmdir()
+            draft.rename(folder)
+            images = counted(writer.images, "image")
+            notice(f"Saved {images}, with {label_format} labels, in {folder}")

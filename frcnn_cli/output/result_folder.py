@@ -1,141 +1,153 @@
-"""Naming and writing each input's result files, so that none replaces anything but its own."""
+"""Naming each input's result files, so that they replace only results for the same content."""
 
 import itertools
 import json
-import math
 import os
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image
-
-from frcnn_cli.data.inputs import find_files
-from frcnn_cli.data.media.containers import is_video
+from frcnn_cli.data.content.digest import content_digest
+from frcnn_cli.data.media.containers import is_named_as_video, is_video
 from frcnn_cli.data.media.images import read_header
-from frcnn_cli.data.media.video import read_facts
-from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.files import replacing, write_file
+from frcnn_cli.files import replacing
+from frcnn_cli.output.crops import EarlierCrops, video_stem_in
+from frcnn_cli.output.stamps import Stamp, picture_suffix, read_stamp
+from frcnn_cli.parallel import ordered_map
 
-LABELS_FOLDER = "model-labelled"
-MARK = "Annotated by frcnn"
-"""The comment by which our pictures and videos are told from the user's."""
+Record = dict[str, Any]
 
 
-class Place(NamedTuple):
+class Input(NamedTuple):
+    path: Path
+    digest: str
+    picture_suffix: str
+
+
+@dataclass(frozen=True)
+class Place:
     """Where one input's results go."""
 
     source: Path
     folder: Path
     name: Path
     """Below `folder`, with the input's own suffix; no two inputs share its stem."""
+    stamp: Stamp
+    picture_suffix: str
+    earlier: dict[Path, Stamp] = field(default_factory=dict)
+    """The files that earlier calls wrote here for the same content."""
+
+    @property
+    def is_video(self) -> bool:
+        return self.picture_suffix == ".mp4"
 
     @property
     def record(self) -> Path:
-        return self.folder / self.name.with_suffix(".jsonl" if is_video(self.source) else ".json")
+        return self.folder / self.name.with_suffix(".jsonl" if self.is_video else ".json")
 
     @property
     def picture(self) -> Path:
-        return self.folder / self.name.with_suffix(".mp4" if is_video(self.source) else ".jpg")
+        return self.folder / self.name.with_suffix(self.picture_suffix)
 
-    def earlier_record(self, keys: set[str]) -> dict[str, Any] | None:
-        """What an earlier call wrote here for the same input; of a video, its first frame.
+    @property
+    def damage_note(self) -> Path:
+        """Present where a video's results lack frames."""
+        return self.folder / self.name.with_suffix(".damaged.txt")
 
-        `keys` tell such a record from the user's own files.
-        """
-        try:
-            with self.record.open("rb") as file:
-                record = json.loads(file.readline())
-            ours = record.keys() >= keys and self.source.samefile(record["image"])
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            return None
-        return record if ours else None
+    def hierarchy(self, suffix: str) -> Path:
+        return self.folder / "hierarchy" / self.name.with_suffix(suffix)
+
+    @property
+    def current(self) -> set[Path]:
+        """The earlier files that this call would write just as they are."""
+        return {path for path, stamp in self.earlier.items() if stamp == self.stamp}
+
+    def stamped(self, **fields: Any) -> Record:
+        return {"image": str(self.source), **self.stamp._asdict(), **fields}
+
+    def write_records(self, records: Iterable[Record]) -> None:
+        with replacing(self.record, durable=False) as scratch, scratch.open("w") as file:
+            file.writelines(json.dumps(record) + "\n" for record in records)
+
+    def read_records(self) -> Iterator[Record]:
+        with self.record.open("rb") as file:
+            yield from map(json.loads, file)
+
+    def remove_stale(self) -> None:
+        """Delete what other settings left here, which would contradict the record."""
+        for path in self.earlier.keys() - self.current - {self.record}:
+            if read_stamp(path) == self.earlier[path]:
+                path.unlink()
 
 
-def is_annotated(path: Path) -> bool:
-    try:
-        return (
-            read_facts(path).comment == MARK
-            if is_video(path)
-            else read_header(path).comment == MARK.encode()
-        )
-    except FrcnnError:
-        return False
+class ResultFolder:
+    """Subfolders repeat the inputs' own, from where those part.
 
+    `record_keys` tell this command's records from another's, and `settings` is its stamps'.
+    """
 
-def list_inputs(
-    sources: Sequence[str], suffixes: Collection[str], out: Path | None
-) -> tuple[list[Path], list[str]]:
-    """The files to work on, without what an earlier call wrote into `out`."""
-    inside = os.path.join(os.path.realpath(out), "") if out else None
+    def __init__(
+        self, path: Path, sources: Sequence[Path], record_keys: Collection[str], settings: str
+    ) -> None:
+        self.path, self._sources = path, sources
+        self._record_keys, self._settings = record_keys, settings
+        parents = {os.path.dirname(os.path.abspath(source)) for source in sources}
+        one_drive = len({os.path.splitdrive(parent)[0] for parent in parents}) == 1
+        self._common = os.path.commonpath(parents) if one_drive else None
+        self._inputs = {os.path.realpath(source) for source in sources}
+        self._video_stems = tuple(each.stem for each in sources if is_named_as_video(each))
+        self._crops = EarlierCrops(path)
+        self._taken: set[str] = set()
+        self.renamed: list[Place] = []
+        """The places whose plain name belonged to something else."""
 
-    def is_result(path: Path) -> bool:
-        real = os.path.realpath(path)
-        if not (inside and real.startswith(inside)):
+    def places(self, workers: int) -> Iterator[Place | str]:
+        """For each source in turn, its place or else why it cannot be read."""
+        for each in ordered_map(_identify, self._sources, workers):
+            yield each if isinstance(each, str) else self._first_free(each)
+
+    def _first_free(self, source: Input) -> Place:
+        path, stamp = source.path, Stamp(source.digest, self._settings)
+        inner = Path(os.path.relpath(path.parent, self._common) if self._common else "")
+        typed = f"{path.stem}-{path.suffix[1:] or 'file'}"
+        stems = itertools.chain((path.stem, typed), (f"{typed}-{n}" for n in itertools.count(2)))
+        names = (inner / f"{stem}{path.suffix or '.jpg'}" for stem in stems)
+        places = (Place(path, self.path, name, stamp, source.picture_suffix) for name in names)
+        place = next(filter(self._claim, places))
+        if place.name.stem != path.stem:
+            self.renamed.append(place)
+        return place
+
+    def _claim(self, place: Place) -> bool:
+        """Take `place` unless any of its files is an input, the user's, or another image's."""
+        key = str(place.name.with_suffix("")).casefold()
+        if key in self._taken or self._is_reserved(place.name.stem):
             return False
-        return real.removeprefix(inside).startswith(LABELS_FOLDER) or is_annotated(path)
-
-    return find_files(sources, suffixes, is_result)
-
-
-def find_places(sources: Sequence[Path], folder: Path, keys: set[str]) -> Iterator[Place]:
-    """Subfolders repeat the inputs' own, from where those part."""
-    parents = {os.path.dirname(os.path.abspath(source)) for source in sources}
-    one_drive = len({os.path.splitdrive(parent)[0] for parent in parents}) == 1
-    common = os.path.commonpath(parents) if one_drive else None
-    inputs = {os.path.realpath(source) for source in sources}
-    taken = {"classes"}  # YOLO's list of names would meet a label file of that name.
-
-    def is_free(place: Place) -> bool:
-        picture, stem = place.picture, str(place.name.with_suffix("")).casefold()
-        is_foreign = os.path.exists(picture) and (
-            os.path.realpath(picture) in inputs or not is_annotated(picture)
-        )
-        if (
-            stem in taken
-            or is_foreign
-            or (os.path.exists(place.record) and not place.earlier_record(keys))
-        ):
-            return False
-        taken.add(stem)
+        files = [place.record, place.picture, place.damage_note]
+        files += [place.hierarchy(suffix) for suffix in (".jpg", ".png")]
+        for path in filter(os.path.lexists, files + self._crops.of(place.name, place.is_video)):
+            stamp = read_stamp(path, self._record_keys)
+            if not stamp or stamp.digest != place.stamp.digest:
+                return False
+            if os.path.realpath(path) in self._inputs:
+                return False
+            place.earlier[path] = stamp
+        self._taken.add(key)
         return True
 
-    for source in sources:
-        inner = Path(os.path.relpath(source.parent, common) if common else "")
-        typed = f"{source.stem}-{source.suffix[1:]}"
-        stems = itertools.chain((source.stem, typed), (f"{typed}-{n}" for n in itertools.count(2)))
-        places = (
-            Place(source, folder, inner / f"{stem}{source.suffix or '.jpg'}") for stem in stems
-        )
-        yield next(filter(is_free, places))
+    def _is_reserved(self, stem: str) -> bool:
+        """YOLO's list of classes and the frames of this call's videos need these names."""
+        video = video_stem_in(stem) or ""
+        return stem.casefold() == "classes" or video.startswith(self._video_stems)
 
 
-def write_record(path: Path, record: dict[str, Any]) -> None:
-    write_file(path, json.dumps(record).encode() + b"\n", durable=False)
-
-
-def write_picture(path: Path, picture: Image.Image) -> None:
-    if path.exists() and not is_annotated(path):
-        raise FrcnnError(f"{path} exists and is not ours to replace.")
-    with replacing(path, durable=False) as scratch:
-        picture.save(scratch, "JPEG", quality=90, comment=MARK)
-
-
-def write_crops(place: Place, image: Image.Image, found: Detections, frame: int | None) -> None:
-    """Each object as `crops/CLASS/NAME-N.jpg`."""
-    stem = place.name.stem if frame is None else f"{place.name.stem}-frame{frame}"
-    for number, each in enumerate(found, start=1):
-        folder = re.sub(r"[^\w -]", "_", each.label)[:60].strip() or "_"
-        x1, y1, x2, y2 = each.box
-        crop = image.crop((math.floor(x1), math.floor(y1), math.ceil(x2), math.ceil(y2)))
-        write_picture(
-            place.folder / "crops" / folder / place.name.with_name(f"{stem}-{number}.jpg"), crop
-        )
-
-
-def describe_failure(error: Exception, place: Place) -> str:
-    if isinstance(error, FrcnnError):
+def _identify(path: Path) -> Input | str:
+    try:
+        suffix = ".mp4" if is_video(path) else picture_suffix(read_header(path).size)
+        return Input(path, content_digest(path), suffix)
+    except FrcnnError as error:
         return str(error)
-    return f"{place.source}: cannot save its result: {error}"
+    except OSError as error:
+        return f"{path}: {error.strerror}"

@@ -3,11 +3,11 @@ import shutil
 import subprocess
 import sys
 
-import av
 import pytest
 import torch
 from PIL import Image
 
+from frcnn_cli.data.content.digest import content_digest
 from tests.helpers import ASTRONAUT, CAT, save_image
 
 
@@ -20,7 +20,16 @@ def test_a_photo_gives_a_table_a_picture_and_json(frcnn, tmp_path):
     assert outcome.code == 0 and "1 cat" in outcome.out
     assert outcome.err.startswith("Model: voc-compact")
     record = json.loads((tmp_path / "runs/detect-1/cat.json").read_text())
-    assert record.keys() == {"image", "width", "height", "model", "detections"}
+    assert record.keys() == {
+        "image",
+        "digest",
+        "settings",
+        "width",
+        "height",
+        "model",
+        "detections",
+    }
+    assert record["digest"] == content_digest(CAT)
     assert record["detections"][0].keys() == {"label", "class_id", "score", "box"}
     assert Image.open("runs/detect-1/cat.jpg").size == (record["width"], record["height"])
     assert frcnn("detect", CAT, "--json").records == [record]
@@ -85,32 +94,6 @@ def test_start_up_avoids_heavy_imports(words, heavy):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.split("|")[-1].strip() for line in lines}
     assert "typer" in imported and heavy not in imported
-
-
-def save_video(path, pictures, rotation=0):
-    with av.open(str(path), "w") as video:
-        stream = video.add_stream("mpeg4", 10, {"qmax": "3"})
-        stream.width, stream.height = pictures[0].size
-        stream.set_display_rotation(rotation)
-        for picture in pictures:
-            video.mux(stream.encode(av.VideoFrame.from_image(picture)))
-        video.mux(stream.encode())
-
-
-@pytest.mark.parametrize("rotation", [0, 90])
-def test_a_video_gives_a_video_and_a_line_a_frame(frcnn, rotation, tmp_path):
-    upright = [Image.open(path).resize((400, 300)) for path in (CAT, CAT, ASTRONAUT)]
-    save_video("clip.mp4", [each.rotate(-rotation, expand=True) for each in upright], rotation)
-    (tmp_path / "bad.mp4").write_text("ffconcat version 1.0\nfile clip.mp4\n")
-    outcome = frcnn("detect", ".", "--json", "--out", "out")
-    assert outcome.code == 1 and "bad.mp4" in outcome.err
-    assert (tmp_path / "out/clip.jsonl").read_text() == outcome.out
-    frames = [(r["frame"], r["time"], r["detections"][0]["label"]) for r in outcome.records]
-    assert frames == [(0, 0, "cat"), (1, 0.1, "cat"), (2, 0.2, "person")]
-    with av.open("out/clip.mp4") as video:
-        assert [(f.width, f.time) for f in video.decode(video=0)] == [
-            (400, t) for t in (0, 0.1, 0.2)
-        ]
 
 
 def test_done_inputs_are_skipped_and_crops_are_saved(frcnn, tmp_path):

@@ -2,9 +2,11 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from frcnn_cli.data.content.digest import content_digest
 from tests.helpers import CAT, save_image, save_json
 
 
@@ -14,7 +16,7 @@ def test_results_are_written_and_a_bad_file_stops_nothing(frcnn, tmp_path):
     outcome = frcnn("selective-search", "bad.jpg", "turned.jpg", "--hierarchy", "--json")
     assert outcome.code == 1 and "bad.jpg" in outcome.err
     wanted = {"image": "turned.jpg", "width": 80, "height": 100, "proposals": [[0, 0, 80, 100]]}
-    wanted["mode"] = "fast"
+    wanted |= {"mode": "fast", "digest": content_digest("turned.jpg"), "settings": mock.ANY}
     folder = Path("runs/selective-search-1")
     assert outcome.records == [wanted] == [json.loads((folder / "turned.json").read_text())]
     assert (folder / "turned.jpg").exists() and (folder / "hierarchy/turned.jpg").exists()

@@ -3,11 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from pycocotools.coco import COCO
 
 from frcnn_cli import Detections
 from frcnn_cli.data.sources import open_source
-from frcnn_cli.output.label_files import WRITERS
+from frcnn_cli.output.label_files import WRITERS, new_label_folder
 from tests.helpers import ASTRONAUT, CAT, save_image
 
 CLASSES = ("=cmd()", "unused", 'é, "<b>"')
@@ -42,3 +43,19 @@ def test_detect_s_folder_is_a_dataset_of_clean_images(frcnn, kind):
         ASTRONAUT.read_bytes(),
     }
     assert json.loads(frcnn("eval", "--dataset", "found", "--json").out)["map"] > 0.9
+
+
+def test_labels_keep_the_numbering_of_the_training_set(tmp_path):
+    classes, ids = ("bus", "car"), {"yolo": (3, 0), "coco": (0, "7")}
+    found = Detections(BOXES, np.array([0.9, 0.8]), np.array([0, 1]), classes, 80, 100)
+    for kind in ids:
+        with new_label_folder(tmp_path, kind, classes, ids) as writer:
+            writer.add(CAT, Path("x.jpg"), found)
+    yolo, coco = Path("model-labelled-1"), Path("model-labelled-2/annotations.json")
+    assert np.loadtxt(yolo / "labels/x.txt")[:, 0].tolist() == [3, 0]
+    assert (yolo / "labels/classes.txt").read_text().split() == ["car", "1", "2", "bus"]
+    names = yaml.safe_load((yolo / "data.yaml").read_text())["names"]
+    assert names == {0: "car", 1: "1", 2: "2", 3: "bus"}
+    written = json.loads(coco.read_text())
+    assert written["categories"] == [{"id": 0, "name": "bus"}, {"id": "7", "name": "car"}]
+    assert [each["category_id"] for each in written["annotations"]] == [0, "7"]

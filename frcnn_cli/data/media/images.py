@@ -52,7 +52,6 @@ class Header(NamedTuple):
     """Width and height as a viewer shows them."""
     orientation: int
     """The EXIF orientation; 5 to 8 swap the stored width and height."""
-    comment: bytes
     is_jpeg: bool
 
 
@@ -90,9 +89,7 @@ def _header(image: Image.Image) -> Header:
     # Pillow reports a TIFF's size upright already.
     swapped = orientation in (5, 6, 7, 8) and image.format != "TIFF"
     size = (image.height, image.width) if swapped else image.size
-    return Header(
-        size, orientation, image.info.get("comment", b""), image.format in ("JPEG", "MPO")
-    )
+    return Header(size, orientation, image.format in ("JPEG", "MPO"))
 
 
 def read_header(path: Path) -> Header:
