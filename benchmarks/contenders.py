@@ -16,11 +16,11 @@ from torchvision.ops import FrozenBatchNorm2d
 
 from benchmarks import seeded
 from frcnn_cli import CheckpointHints
-from frcnn_cli.serving.engines import open_backend
 from frcnn_cli.inference.backends.onnx_backend import open_session
 from frcnn_cli.models.io.torchvision_import import load_checkpoint
 from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.ops.matching import Targets
+from frcnn_cli.serving.engines import open_backend
 from frcnn_cli.training.collate import Batch
 from frcnn_cli.training.ema import ModelEma
 from frcnn_cli.training.optimiser import OptimiserStep

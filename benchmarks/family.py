@@ -17,12 +17,12 @@ from frcnn_cli.data.sources import open_source
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.evaluation.results import tabulate
 from frcnn_cli.evaluation.scoring import detect_share, proposals_for, score_table
-from frcnn_cli.serving.engines import open_backend
 from frcnn_cli.machine import reuse_freed_memory, usable_cores
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import CachedSearch
+from frcnn_cli.serving.engines import open_backend
 from frcnn_cli.training.run_folder import RunFolder
 
 VALIDATION_IMAGES = 20

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from frcnn_cli.detections import Detection, Detections
     from frcnn_cli.errors import FrcnnError
-    from frcnn_cli.serving.detector import Detector
     from frcnn_cli.models.io.checkpoint_options import CheckpointHints
     from frcnn_cli.output.drawing import draw
     from frcnn_cli.proposals.search import selective_search
+    from frcnn_cli.serving.detector import Detector
 
 __version__ = "0.4.0"
 __all__ = [

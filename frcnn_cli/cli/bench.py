@@ -40,8 +40,8 @@ def bench(
     """
     from frcnn_cli.data.inputs import find_files
     from frcnn_cli.data.media.synthetic import save_stand_in
-    from frcnn_cli.serving.timing import time_model
     from frcnn_cli.models.io.zoo import locate
+    from frcnn_cli.serving.timing import time_model
 
     files = locate(model, checkpoint_hints(**checkpoint))
     notice(f"Model: {files.name}")

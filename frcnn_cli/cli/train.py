@@ -14,13 +14,13 @@ from frcnn_cli.cli import completion, options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import printable
 from frcnn_cli.errors import UsageError
+from frcnn_cli.models.config import Architecture, Schedule
+from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.config.presets import PRESETS
 from frcnn_cli.models.io.checkpoint_options import (
     CheckpointOptions,
     split_training_options,
 )
-from frcnn_cli.models.config import Architecture, Schedule
-from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.config.presets import PRESETS
 
 if TYPE_CHECKING:
     from frcnn_cli.training.run_folder import RunFolder

@@ -18,12 +18,12 @@ from frcnn_cli.evaluation.results import Predictions, Score
 from frcnn_cli.evaluation.voc_ap import voc_score
 from frcnn_cli.geometry import Array
 from frcnn_cli.inference.backends.base import Backend
-from frcnn_cli.serving.engines import open_backend, open_proposer
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import CachedSearch, ProposalSource
+from frcnn_cli.serving.engines import open_backend, open_proposer
 
 
 def score_table(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score:

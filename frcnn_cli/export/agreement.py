@@ -36,7 +36,9 @@ def compare(first: Outputs, second: Outputs, slack: float = 1) -> Agreement:
         for name in first.keys() - {"counts"}:
             one, other = first[name][image][:ours, None], second[name][image][None, :theirs]
             tolerance = BOX_TOLERANCE if name == "boxes" else SCORE_TOLERANCE
-            close = np.abs(one - other) <= slack * tolerance if one.dtype.kind == "f" else one == other
+            close = (
+                np.abs(one - other) <= slack * tolerance if one.dtype.kind == "f" else one == other
+            )
             twins &= close.all(axis=tuple(range(2, close.ndim)))
         matched += int(min(twins.any(axis=1).sum(), twins.any(axis=0).sum()))
         total += int(max(ours, theirs))

@@ -13,15 +13,15 @@ from onnx import TensorProto, helper, numpy_helper
 from frcnn_cli import __version__
 from frcnn_cli.data.media.synthetic import clouds
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.files import write_file
-from frcnn_cli.geometry import Array
 from frcnn_cli.export.agreement import Agreement, compare
-from frcnn_cli.inference.fusing import fuse_norms, halve
-from frcnn_cli.inference.backends.onnx_backend import graph_inputs, open_session, run_session
 from frcnn_cli.export.quantising import quantise
 from frcnn_cli.export.tracing import SCORE_THRESHOLD, trace
-from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.files import write_file
+from frcnn_cli.geometry import Array
+from frcnn_cli.inference.backends.onnx_backend import graph_inputs, open_session, run_session
+from frcnn_cli.inference.fusing import fuse_norms, halve
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.io.info import ModelInfo
 
 CHECKED_SHAPES = ((1, 375, 500), (2, 701, 333))
 RANDOM_PROPOSALS = 40

@@ -31,7 +31,9 @@ class _Sizing(nn.Module):
         def number(value: int) -> Tensor:
             return torch.full((1,), value, dtype=torch.float64)
 
-        across, down = self.config.exact_size(images.shape[2], images.shape[1], number, torch.minimum)
+        across, down = self.config.exact_size(
+            images.shape[2], images.shape[1], number, torch.minimum
+        )
         return torch.cat([down, across]).long().clamp(min=1)
 
 
@@ -70,13 +72,15 @@ def trace(model: DetectionModel) -> onnx.ModelProto:
     graph.graph.initializer.extend(sizing.initializer)
     del graph.graph.input[1]
 
-    shapes: dict[str, Any] = {"images": ["N", "H", "W", 3], SCORE_THRESHOLD: [], "proposals": ["N", "R", 4]}
+    shapes: dict[str, Any] = {
+        "images": ["N", "H", "W", 3],
+        SCORE_THRESHOLD: [],
+        "proposals": ["N", "R", 4],
+    }
     shapes |= {name: ["N", *tensor.shape[1:]] for name, tensor in outputs.items()}
     for value in [*graph.graph.input, *graph.graph.output]:
         kind = value.type.tensor_type.elem_type
-        value.CopyFrom(
-            helper.make_tensor_value_info(value.name, kind, shapes[value.name])
-        )
+        value.CopyFrom(helper.make_tensor_value_info(value.name, kind, shapes[value.name]))
     return graph
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from frcnn_cli.detections import Detections
-from frcnn_cli.geometry import Array, box_iou, box_sides
+from frcnn_cli.geometry import box_sides
 from frcnn_cli.inference.backends.base import Backend
 from frcnn_cli.parallel import ordered_map
 

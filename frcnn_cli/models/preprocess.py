@@ -40,7 +40,9 @@ class Preprocess(nn.Module):
         """`[N, 3, H, W]` values from 0 to 255, centred and scaled."""
         return (pixels - self.mean) * self.gain
 
-    def forward(self, images: Tensor, size: tuple[int, int] | None = None, proposals: Tensor | None = None) -> Inputs:
+    def forward(
+        self, images: Tensor, size: tuple[int, int] | None = None, proposals: Tensor | None = None
+    ) -> Inputs:
         """Takes uint8 RGB `[N, H, W, 3]`, and any `[N, R, 4]` proposals in those pixels.
 
         An export passes `size`, the resized width and height, which it has to leave symbolic.

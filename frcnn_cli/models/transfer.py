@@ -33,5 +33,7 @@ def _filled(model: DetectionModel, source: DetectionModel, pairs: ClassPairs) ->
                 state |= first_trunk.state_dict(prefix=f"{name}.")
         model.load_state_dict({key: state[key] for key in model.state_dict()})
     except (KeyError, RuntimeError):
-        raise FrcnnError("The starting model has changed its design since this run began.") from None
+        raise FrcnnError(
+            "The starting model has changed its design since this run began."
+        ) from None
     return model

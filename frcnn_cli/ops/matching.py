@@ -41,7 +41,11 @@ class Matches(NamedTuple):
 
 
 def match(
-    candidates: Tensor, targets: Targets, foreground_iou: float, background_iou: float, allow_low_quality_matches: bool
+    candidates: Tensor,
+    targets: Targets,
+    foreground_iou: float,
+    background_iou: float,
+    allow_low_quality_matches: bool,
 ) -> Matches:
     """Label `[N or 1, A, 4]` candidates.
 

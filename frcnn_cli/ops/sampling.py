@@ -36,7 +36,9 @@ def sample(
 ) -> Samples:
     """Up to `count` of each `[N, A]` row; background fills what foreground leaves."""
     lots = uniform(seeds, foreground.shape[1])
-    front, front_index = top_k(torch.where(foreground, lots, PADDING_SCORE), int(count * foreground_fraction))
+    front, front_index = top_k(
+        torch.where(foreground, lots, PADDING_SCORE), int(count * foreground_fraction)
+    )
     back, back_index = top_k(torch.where(background, lots, PADDING_SCORE), count)
     rank, place = torch.cat([front + 2, back], dim=1).topk(count, dim=1)
     index = torch.cat([front_index, back_index], dim=1).gather(1, place)

@@ -9,7 +9,7 @@ PADDING_SCORE = float("-inf")
 
 
 def top_k(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` best of `[N, A]` and their indices. A short row is filled with `PADDING_SCORE`."""
+    """The `count` best of `[N, A]` and their indices. `PADDING_SCORE` fills a short row."""
     best, index = F.pad(scores, (0, count), value=PADDING_SCORE).topk(count, dim=1)
     return best, torch.where(best > PADDING_SCORE, index, 0)
 

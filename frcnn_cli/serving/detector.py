@@ -13,11 +13,11 @@ from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, load_pictur
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import UsageError
 from frcnn_cli.geometry import Array
-from frcnn_cli.serving.engines import open_backend
 from frcnn_cli.inference.tiling import detect_tiled
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.zoo import CheckpointHints, locate
 from frcnn_cli.parallel import ordered_map
+from frcnn_cli.serving.engines import open_backend
 
 TILES_PER_IMAGE = 100
 """A guess, for choosing the engine."""

@@ -9,10 +9,10 @@ from frcnn_cli.console import notice
 from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.inference.backends.base import Backend
-from frcnn_cli.serving.graph_cache import CachedGraph
 from frcnn_cli.inference.backends.onnx_backend import OnnxBackend
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import ModelFiles
+from frcnn_cli.serving.graph_cache import CachedGraph
 
 if TYPE_CHECKING:
     from frcnn_cli.models.detectors.base import DetectionModel

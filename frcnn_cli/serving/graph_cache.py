@@ -6,7 +6,7 @@ from pathlib import Path
 
 from frcnn_cli import __version__
 from frcnn_cli.files import cache_folder, replacing
-from frcnn_cli.models.config import WITH_RPN, ModelConfig
+from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.io.zoo import ModelFiles
 
 MOST_GRAPHS = 20

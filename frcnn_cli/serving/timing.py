@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from frcnn_cli.data.media.images import load_picture
 from frcnn_cli.inference.backends.base import Backend
-from frcnn_cli.serving.engines import open_backend
 from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.output.drawing import annotate
+from frcnn_cli.serving.engines import open_backend
 
 WARM_UP_RUNS = 4
 

@@ -11,10 +11,10 @@ import torch
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
-from frcnn_cli.models.io.model_file import save_model
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.io.model_file import save_model
 from frcnn_cli.training.checkpoint_migration import migrate_checkpoint
-from frcnn_cli.training.run_folder import RunConfig, RunFolder
+from frcnn_cli.training.run_folder import FORMAT_VERSION, RunConfig, RunFolder
 from frcnn_cli.training.setup.plan import TrainingData
 
 CHECKPOINT_SECONDS = 180
@@ -51,14 +51,16 @@ class Checkpointer:
 
     def save(self, records: Iterable[Stateful], learners: Iterable[Stateful]) -> None:
         buffer = io.BytesIO()  # So that a full disk raises OSError, not torch's own error.
-        torch.save(Checkpoint(_joined(records), _joined(learners))._asdict(), buffer)
+        sections = Checkpoint(_joined(records), _joined(learners))._asdict()
+        torch.save(sections | {"format_version": FORMAT_VERSION}, buffer)
         write_file(self._path, buffer.getbuffer())
 
     def load(self) -> Checkpoint | None:
         if not self._path.exists():
             return None
         with self._naming_damage():
-            saved = migrate_checkpoint(torch.load(self._path, "cpu", weights_only=True))
+            stored = torch.load(self._path, "cpu", weights_only=True)
+            saved = migrate_checkpoint(stored, self._config.model.arch)
             return Checkpoint(saved["state"], saved["learner"])
 
     def restore(self, parts: Iterable[Stateful], section: dict[str, Any]) -> None:

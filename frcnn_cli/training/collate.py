@@ -28,8 +28,7 @@ class Batch(NamedTuple):
             return None if tensor is None else tensor.to(device, non_blocking=True)
 
         pixels, sizes, targets, *extras = self
-        targets = Targets(*map(moved, targets))
-        return Batch(moved(pixels), moved(sizes), targets, *map(moved, extras))
+        return Batch(moved(pixels), moved(sizes), targets.to(device), *map(moved, extras))
 
 
 class Piece(NamedTuple):
@@ -72,7 +71,8 @@ def targets_of(scenes: list[Scene], seeds: NDArray[np.int64]) -> Targets:
             labels[slots] = objects["label"]
             valid[slots] = view.recognisable[: len(objects)] & ~objects["crowd"]
             ignored[slots] = ~valid[slots]
-    return Targets(*map(torch.from_numpy, (boxes, labels, valid, ignored, seeds)))
+    arrays = {"boxes": boxes, "labels": labels, "valid": valid, "ignored": ignored, "seeds": seeds}
+    return Targets(**{name: torch.from_numpy(array) for name, array in arrays.items()}, extras={})
 
 
 def proposals_of(scenes: list[Scene], count: int) -> Tensor:

@@ -5,19 +5,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from frcnn_cli.inference.fusing import layers_in
+from frcnn_cli.models.layers.blocks import layers_in
+
+
+def mean_over_processes(values: Tensor) -> Tensor:
+    total = values.clone(memory_format=torch.contiguous_format)
+    torch.distributed.all_reduce(total)
+    return total / torch.distributed.get_world_size()
 
 
 class _GroupMean(torch.autograd.Function):
     @staticmethod
     def forward(_: Any, values: Tensor) -> Tensor:
-        total = values.clone(memory_format=torch.contiguous_format)
-        torch.distributed.all_reduce(total)
-        return total / torch.distributed.get_world_size()
+        return mean_over_processes(values)
 
     @staticmethod
     def backward(_: Any, *gradients: Tensor) -> Tensor:
-        return _GroupMean.forward(_, *gradients)
+        return mean_over_processes(*gradients)
 
 
 class CpuSyncBatchNorm(nn.BatchNorm2d):

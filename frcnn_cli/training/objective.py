@@ -3,16 +3,24 @@
 from torch import Tensor, nn
 
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.losses import mean_losses
 from frcnn_cli.ops.matching import Targets
+from frcnn_cli.training.ddp import mean_over_processes
 from frcnn_cli.training.teacher import Imitation
 
 
 class Objective(nn.Module):
-    """The losses as a `forward`, which is the method that DDP follows."""
+    """The losses as a `forward`, which is the method that DDP follows.
 
-    def __init__(self, model: DetectionModel, teacher_width: int = 0) -> None:
+    A `replicated` one divides by the count of samples in all processes' batches.
+    """
+
+    def __init__(
+        self, model: DetectionModel, teacher_width: int = 0, replicated: bool = False
+    ) -> None:
         super().__init__()
         self.model = model
+        self._mean_count = mean_over_processes if replicated else None
         self.imitation = None
         if teacher_width:
             self.imitation = Imitation(model.backbone.channels, teacher_width)
@@ -26,8 +34,12 @@ class Objective(nn.Module):
         teacher_features: Tensor | None = None,
     ) -> dict[str, Tensor]:
         if not self.imitation:
-            return self.model.losses(batch, sizes, targets, proposals)
+            return mean_losses(
+                self.model.losses(batch, sizes, targets, proposals), self._mean_count
+            )
         maps: list[Tensor] = []
         with self.model.backbone.register_forward_hook(lambda *call: maps.extend(call[-1])):
             losses = self.model.losses(batch, sizes, targets, proposals)
-        return losses | {"imitation": self.imitation(maps, teacher_features)}
+        return mean_losses(losses, self._mean_count) | {
+            "imitation": self.imitation(maps, teacher_features)
+        }

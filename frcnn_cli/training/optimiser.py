@@ -61,7 +61,7 @@ class OptimiserStep:
         teacher_width: int = 0,
     ) -> None:
         self.model, self.recipe, self.device = model, recipe, device
-        objective = Objective(model, teacher_width).to(device)
+        objective = Objective(model, teacher_width, replicated).to(device)
         spare_activation_copies(model)
         if device.type == "cpu":
             speed_up_depthwise(model)

@@ -79,6 +79,6 @@ _OTHER_PAPERS = {
 def paper_recipe(model: ModelConfig, schedule: Schedule) -> Recipe:
     if schedule == "alternating":
         return _FOUR_STEPS
-    if model.pyramid:
+    if model.neck:
         return replace(_paper(16, 0.02, 60, 20, decay=1e-4), warmup_steps=500)
     return _OTHER_PAPERS.get(model.arch, _JOINT)

@@ -10,6 +10,7 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.files import RUNS, write_file
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.io.info import ModelInfo, Provenance, decode_versioned
+from frcnn_cli.models.io.migrations import Json, migrate_config
 from frcnn_cli.models.io.zoo import BEST_WEIGHTS, CheckpointHints
 from frcnn_cli.training.recipe import Recipe
 
@@ -108,11 +109,15 @@ class RunFolder:
         if not self.is_run():
             raise UsageError(f"{self.path} is not a training run: it has no config.json of ours.")
         text = self.config_file.read_bytes()
-        return decode_versioned(text, RunConfig, FORMAT_VERSION, self.config_file)
+        return decode_versioned(text, RunConfig, FORMAT_VERSION, self.config_file, _migrate)
 
     def read_result(self) -> RunResult:
         text = self.result_file.read_bytes()
         return decode_versioned(text, RunResult, FORMAT_VERSION, self.result_file)
+
+
+def _migrate(run: Json, version: int) -> Json:
+    return run | {"model": migrate_config(run["model"], version)}
 
 
 def write_json(path: Path, value: object) -> None:

@@ -1,31 +1,34 @@
 """The stages that learn by gradient: one for most recipes, and four for alternating training."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from frcnn_cli.models.config import ModelConfig
+from msgspec.structs import replace
+from torch import nn
+
+from frcnn_cli.models.config import ModelConfig, RpnDetectorConfig
+from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.detectors.build import build
-from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.detectors.two_stage import TwoStageDetector
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.model_file import load_any
-from frcnn_cli.models.detectors.base import DetectionModel
-from frcnn_cli.models.transfer import transfer
 from frcnn_cli.models.io.zoo import locate
+from frcnn_cli.models.transfer import transfer
+from frcnn_cli.models.trunk import Trunk
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig
 
 COORDINATE_GRADIENT = 0.05
 """The share of the head's gradient that reaches the proposals' coordinates in non-approximate
 joint training. All of it would drown the RPN's own loss, and the proposals would collapse."""
-_TRUNKS = ("backbone", "pyramid", "rpn_trunk")
-_HEAD = ("shortcut", "head")
 
 
 class Stage(NamedTuple):
     model: ModelConfig
     title: str = ""
-    learns: tuple[str, ...] | None = None
+    learns: Callable[[TwoStageDetector], list[nn.Module | None]] | None = None
     """The parts of the network that change, if not all."""
     start: float = 0.0
     end: float = 1.0
@@ -59,18 +62,26 @@ class Position:
 
 
 def plan_stages(model: ModelConfig, recipe: Recipe) -> list[Stage]:
-    if model.head.scoring == "svm":
+    if model.scores_with_svms:
         # The softmax is scaffolding: SVMs and box regressors are fitted to its features.
         head = replace(model.head, scoring="softmax", regression="none")
         return [Stage(replace(model, head=head), "Fine-tuning")]
+    if not isinstance(model, RpnDetectorConfig):
+        return [Stage(model)]
+    through_boxes = recipe.schedule == "non-approximate"
+    model = model.with_rpn(coordinate_gradient=COORDINATE_GRADIENT if through_boxes else 0.0)
     if recipe.schedule != "alternating":
         return [Stage(model)]
-    apart = replace(model, rpn=replace(model.rpn, shared=False))
+    apart = model.with_rpn(shared=False)
     steps = [
-        Stage(apart, "Step 1: the RPN, on a trunk of its own", ("rpn_trunk", "rpn")),
-        Stage(apart, "Step 2: the detector, on those proposals", ("backbone", "pyramid", *_HEAD)),
-        Stage(model, "Step 3: the RPN's layers, on the detector's trunk", ("rpn",)),
-        Stage(model, "Step 4: the detector's head, on the new proposals", _HEAD),
+        Stage(
+            apart,
+            "Step 1: the RPN, on a trunk of its own",
+            lambda m: [m.proposer_trunk, m.proposer],
+        ),
+        Stage(apart, "Step 2: the detector, on those proposals", lambda m: [m.trunk, m.roi_heads]),
+        Stage(model, "Step 3: the RPN's layers, on the detector's trunk", lambda m: [m.proposer]),
+        Stage(model, "Step 4: the detector's head, on the new proposals", lambda m: [m.roi_heads]),
     ][: 4 if model.rpn.shared else 2]
     ends = list(accumulate(recipe.step_shares[: len(steps)], initial=0.0))
     return [
@@ -87,12 +98,11 @@ def initial_model(config: RunConfig, stage: Stage, with_weights: bool) -> Detect
     return build(stage.model, len(config.classes), with_weights and config.pretrained)
 
 
-def prepare(model: DetectionModel, stage: Stage, recipe: Recipe) -> DetectionModel:
+def prepare(model: DetectionModel, stage: Stage) -> DetectionModel:
     """Put `model` in training mode, with all that `stage` leaves alone frozen."""
-    for name, part in model.train().named_children():
-        if stage.learns is not None and name not in stage.learns:
+    model.train()
+    if stage.learns and isinstance(model, TwoStageDetector):
+        for part in set(model.children()) - set(stage.learns(model)):
             part.requires_grad_(False)
-            part.train(name not in _TRUNKS)  # A trunk's norms must keep their statistics too.
-    if isinstance(model, FasterRCNN) and recipe.schedule == "non-approximate":
-        model.rpn.gradient_share = COORDINATE_GRADIENT
+            part.train(not isinstance(part, Trunk))  # Its norms must keep their statistics too.
     return model

@@ -63,7 +63,7 @@ class Trainer:
         self.device, self.group = device, group
         self.recipe = recipe = config.recipe
         self.stages = plan_stages(config.model, recipe)
-        self.fits_svms = config.model.head.scoring == "svm"
+        self.fits_svms = config.model.scores_with_svms
         with borrowed_torch_state(device):  # Building a teacher draws random numbers.
             self.batches = Batches(
                 data.train, config.model, recipe, group.rank, group.size, data.proposals
@@ -112,7 +112,7 @@ class Trainer:
     def _begin_stage(self, model: DetectionModel) -> None:
         if self.stage.title:
             notice(self.stage.title)
-        model = prepare(model, self.stage, self.recipe).to(self.device)
+        model = prepare(model, self.stage).to(self.device)
         # The EMA copies the model's own layers, and then the weights that DDP has left it with.
         self.ema = ModelEma(model, self.recipe.average_over)
         width = self.batches.teacher.width if self.batches.teacher else 0

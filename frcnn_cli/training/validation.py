@@ -11,8 +11,8 @@ from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.evaluation.results import tabulate
 from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_table
 from frcnn_cli.inference.backends.torch_backend import TorchBackend
-from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.training.run_folder import RunConfig
 from frcnn_cli.training.setup.plan import TrainingData
 from frcnn_cli.training.time_budget import TimeBudget

@@ -83,13 +83,14 @@ def _box_sizes(dataset: Dataset) -> BoxSizes | None:
     if not len(dataset.objects):
         return None
     model = fit_anchors(fit_input(DISTILLED, dataset, cuda=False), dataset)
-    sides = input_sides(model, dataset)
+    sides, anchors = input_sides(model, dataset), model.anchors
+    assert anchors
     return BoxSizes(
         model.input.short_side,
         {p: round(float(np.percentile(np.sqrt(sides.prod(axis=1)), p)), 1) for p in (10, 50, 90)},
-        [size for level in model.rpn.sizes for size in level],
-        list(model.rpn.ratios),
-        float((best_anchor_iou(model.rpn, sides) >= 0.5).mean()),
+        [size for level in anchors.sizes for size in level],
+        list(anchors.ratios),
+        float((best_anchor_iou(anchors, sides) >= 0.5).mean()),
     )
 
 

@@ -12,11 +12,11 @@ from frcnn_cli.data.media.images import MAX_MEGAPIXELS
 from frcnn_cli.data.media.video import read_facts
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.serving.detector import Detector
 from frcnn_cli.models.io.checkpoint_options import CheckpointHints
 from frcnn_cli.models.io.zoo import BUNDLED, locate
 from frcnn_cli.output.result_folder import ResultFolder
 from frcnn_cli.output.stamps import settings_digest
+from frcnn_cli.serving.detector import Detector
 from frcnn_cli.workflows.detect_job import RECORD_KEYS, DetectJob, Saved
 from frcnn_cli.workflows.file_jobs import Tally
 

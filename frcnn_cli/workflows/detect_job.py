@@ -14,13 +14,13 @@ from frcnn_cli.data.media.video import DamagedVideoError, Frame, read_facts, rea
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import replacing, write_file
-from frcnn_cli.serving.detector import Detector
 from frcnn_cli.output.crops import frame_name, write_crops
 from frcnn_cli.output.drawing import annotate
 from frcnn_cli.output.result_folder import Place, Record
 from frcnn_cli.output.stamps import write_picture
 from frcnn_cli.output.video_writer import video_writer
 from frcnn_cli.parallel import ordered_map
+from frcnn_cli.serving.detector import Detector
 from frcnn_cli.workflows.file_jobs import attempt, describe_failure
 
 if TYPE_CHECKING:

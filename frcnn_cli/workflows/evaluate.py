@@ -16,10 +16,10 @@ from frcnn_cli.evaluation.recall import recall_score
 from frcnn_cli.evaluation.results import METRICS, Predictions, Score
 from frcnn_cli.evaluation.scoring import score_table
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.serving.engines import ENGINES
-from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, checkpoint_hints
 from frcnn_cli.models.config import WITH_RPN, SearchMode
 from frcnn_cli.models.config.overrides import Overrides
+from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, checkpoint_hints
+from frcnn_cli.serving.engines import ENGINES
 from frcnn_cli.workflows.keywords import (
     NameOrPath,
     as_list,

@@ -21,10 +21,10 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.evaluation.out_folder import is_among
 from frcnn_cli.evaluation.scoring import run_model, score_table
 from frcnn_cli.files import new_run_folder
-from frcnn_cli.serving.graph_cache import CachedGraph, favours_onnx
-from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, checkpoint_hints
 from frcnn_cli.models.config.overrides import Overrides
+from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, checkpoint_hints
 from frcnn_cli.models.io.zoo import ModelFiles
+from frcnn_cli.serving.graph_cache import CachedGraph
 from frcnn_cli.workflows.interim_lookup import TestSet, load_test_set, training_sets_of
 from frcnn_cli.workflows.keywords import (
     NameOrPath,
@@ -134,7 +134,7 @@ def _write_graph(
     path = out or new_run_folder("export") / "model.onnx"
     agreement = export_onnx(model, info, path, half, _pixels(calibration) if calibration else None)
     notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
-    if not (half or calibration or files.graph) and favours_onnx(info.config):
+    if not (half or calibration or files.graph) and info.config.favours_onnx:
         with suppress(OSError):  # A copy lets `detect` do without torch from now on.
             CachedGraph(files).store(path, info.config)
     return path, agreement.total, agreement.matched

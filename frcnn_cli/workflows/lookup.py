@@ -7,9 +7,9 @@ from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.sources import Source, open_source
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.serving.engines import open_backend
 from frcnn_cli.models.io.info import ModelInfo, read_weights_info
 from frcnn_cli.models.io.zoo import PUBLISHED, CheckpointHints, ModelFiles, locate
+from frcnn_cli.serving.engines import open_backend
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
 
 HELD_OUT = "held-out"

@@ -4,8 +4,8 @@ from PIL import Image
 
 from frcnn_cli import Detector
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.inference.backends import onnx_backend
 from frcnn_cli.export.agreement import compare
+from frcnn_cli.inference.backends import onnx_backend
 from frcnn_cli.models.io.zoo import WEIGHTS, locate
 from tests.helpers import ASTRONAUT, CAT, pixels_of
 

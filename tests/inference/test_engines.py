@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from frcnn_cli import Detector
+from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.serving import engines
 from frcnn_cli.serving.graph_cache import CachedGraph
-from frcnn_cli.models.io.zoo import locate
 from tests.helpers import CAT
 
 

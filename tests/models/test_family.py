@@ -9,14 +9,14 @@ import torchvision
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.backbones import classic_nets
 from frcnn_cli.models.config import WITH_RPN, InputConfig
-from frcnn_cli.models.detectors.build import build
-from frcnn_cli.models.io.info import ModelInfo
-from frcnn_cli.models.losses import multi_task_loss
-from frcnn_cli.models.io.model_file import load_model, save_model
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.detectors.rcnn import warp
+from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.models.io.model_file import load_model, save_model
+from frcnn_cli.models.losses import multi_task_loss
 from frcnn_cli.models.svd import truncate
 from frcnn_cli.models.transfer import reconfigure, transfer
 from frcnn_cli.ops.sampling import Samples

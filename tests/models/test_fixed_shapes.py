@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from frcnn_cli.inference.fusing import halve
-from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
 from frcnn_cli.models.config.presets import TORCHVISION_MOBILENET_320
+from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
 from frcnn_cli.training.objective import Objective
 from tests.helpers import TINY, make_targets, random_boxes
 

@@ -2,10 +2,10 @@ import math
 from dataclasses import replace
 
 import torch
+from frcnn_cli.models.regions import select_detections
 
 from frcnn_cli.models.config import OutputConfig
 from frcnn_cli.models.detectors.build import build
-from frcnn_cli.models.regions import select_detections
 from tests.helpers import TINY
 
 

@@ -19,11 +19,11 @@ from benchmarks.seeded import BUILDERS, as_outputs, seeded_detector
 from frcnn_cli import CheckpointHints, Detector, FrcnnError
 from frcnn_cli.data.class_names import COCO_SLOTS
 from frcnn_cli.export.agreement import Agreement, compare
+from frcnn_cli.models.config import SamplingConfig
+from frcnn_cli.models.config.presets import TORCHVISION_RESNET
 from frcnn_cli.models.io import zoo
 from frcnn_cli.models.io.checkpoint_options import checkpoint_hints, split_training_options
-from frcnn_cli.models.config import SamplingConfig
 from frcnn_cli.models.io.model_file import load_model
-from frcnn_cli.models.config.presets import TORCHVISION_RESNET
 from frcnn_cli.models.io.torchvision_import import load_checkpoint
 from tests.helpers import ASTRONAUT, CAT, make_targets, random_boxes
 

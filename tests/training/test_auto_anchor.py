@@ -5,9 +5,9 @@ import pytest
 
 from frcnn_cli.data.dataset import OBJECT, Dataset
 from frcnn_cli.data.sources import open_source
-from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.config.presets import COMPACT, PRESETS
+from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.training.setup.auto_anchor import (
     best_anchor_iou,
     fit_anchors,

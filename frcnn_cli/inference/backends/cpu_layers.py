@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from frcnn_cli.models.layers.blocks import layers_in, runs_in_order
-from frcnn_cli.models.heads.region_networks import RegionNetwork
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.heads.region_networks import RegionNetwork
+from frcnn_cli.models.layers.blocks import layers_in, runs_in_order
 
 LEAST_WINOGRAD_CHANNELS = 64
 """With fewer, the transforms cost more than the multiplications that they save."""

@@ -1,15 +1,13 @@
 """A convolutional classifier as the backbone, with its norms and finest layers frozen."""
 
-from typing import Self
-
-import torch
 from torch import Tensor, nn
 
-from frcnn_cli.models.backbones.base import PROBE_SIDE, Backbone, PretrainedPart
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.config import BackboneConfig
+from frcnn_cli.models.backbones.base import PROBE_SIDE, Backbone, PretrainedPart
 from frcnn_cli.models.backbones.extractors import create_extractor
-from frcnn_cli.models.layers.folding import fold_batch_norms, trace_calls
+from frcnn_cli.models.config import BackboneConfig
+from frcnn_cli.models.layers.folding import trace_calls
+
 
 class ConvolutionalBackbone(Backbone, PretrainedPart):
     """Maps `[N, 3, H, W]` to the last map that the classifier has at each of `strides`."""

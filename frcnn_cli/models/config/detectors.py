@@ -4,7 +4,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from frcnn_cli.models.config.heads import OutputConfig, RoIHeadConfig, RpnConfig
+from frcnn_cli.models.config.heads import BoxHeadConfig, OutputConfig, RoIHeadConfig, RpnConfig
 from frcnn_cli.models.config.input import InputConfig
 from frcnn_cli.models.config.parts import (
     AnchorConfig,
@@ -40,6 +40,13 @@ class DetectorConfig(Record, frozen=True, kw_only=True, tag_field="arch"):
         several = self.neck and not self.neck.finest_only
         return self.backbone.strides if several else self.backbone.strides[:1]
 
+    def with_sides(self, short_side: int | None, long_side: int | None = None) -> Self:
+        return replace(self, input=self.input.with_sides(short_side, long_side))
+
+    @property
+    def scores_with_svms(self) -> bool:
+        return False
+
     @property
     def anchors(self) -> AnchorConfig | None:
         return None
@@ -73,6 +80,10 @@ class TwoStageConfig(DetectorConfig, frozen=True, kw_only=True):
     @property
     def is_light(self) -> bool:
         return self.head.is_narrow and super().is_light
+
+    @property
+    def scores_with_svms(self) -> bool:
+        return isinstance(self.head, BoxHeadConfig) and self.head.scoring == "svm"
 
     @property
     def favours_onnx(self) -> bool:

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from frcnn_cli.errors import UsageError
-from frcnn_cli.models.config import BoxHeadConfig, RpnConfig, RpnDetectorConfig, ModelConfig, ProposalConfig, SearchMode
+from frcnn_cli.models.config import (
+    BoxHeadConfig,
+    ModelConfig,
+    ProposalConfig,
+    RpnConfig,
+    RpnDetectorConfig,
+    SearchMode,
+)
 
 MOST_PROPOSALS = 20_000
 

@@ -3,9 +3,21 @@
 from msgspec.structs import replace
 
 from frcnn_cli.models.config import (
-    BackboneConfig, ClassifierTailConfig, FasterRCNNConfig, FastRCNNConfig, InputConfig,
-    MatcherConfig, MlpConfig, ModelConfig, OneStageConfig, RCNNConfig, RFCNConfig, RoIPoolConfig,
-    SamplerConfig, ScoreMapsConfig, SPPNetConfig,
+    BackboneConfig,
+    ClassifierTailConfig,
+    FasterRCNNConfig,
+    FastRCNNConfig,
+    InputConfig,
+    MatcherConfig,
+    MlpConfig,
+    ModelConfig,
+    OneStageConfig,
+    RCNNConfig,
+    RFCNConfig,
+    RoIPoolConfig,
+    SamplerConfig,
+    ScoreMapsConfig,
+    SPPNetConfig,
 )
 from frcnn_cli.models.config.presets import FPN, RESNET_C4, VGG16, on_trunk_of
 

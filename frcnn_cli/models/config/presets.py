@@ -5,10 +5,29 @@ from typing import Any
 from msgspec.structs import replace
 
 from frcnn_cli.models.config import (
-    AnchorConfig, BackboneConfig, BoxHeadConfig, CascadeRCNNConfig, ClassifierTailConfig,
-    DetectorConfig, FasterRCNNConfig, FastRCNNConfig, FpnConfig, InputConfig, MlpConfig,
-    ModelConfig, OneStageConfig, OutputConfig, ProposalConfig, RCNNConfig, RFCNConfig,
-    RoIAlignConfig, RoIPoolConfig, RpnConfig, SamplerConfig, ScoreMapsConfig, SPPNetConfig,
+    AnchorConfig,
+    BackboneConfig,
+    BoxHeadConfig,
+    CascadeRCNNConfig,
+    ClassifierTailConfig,
+    DetectorConfig,
+    FasterRCNNConfig,
+    FastRCNNConfig,
+    FpnConfig,
+    InputConfig,
+    MlpConfig,
+    ModelConfig,
+    OneStageConfig,
+    OutputConfig,
+    ProposalConfig,
+    RCNNConfig,
+    RFCNConfig,
+    RoIAlignConfig,
+    RoIPoolConfig,
+    RpnConfig,
+    SamplerConfig,
+    ScoreMapsConfig,
+    SPPNetConfig,
     WarpConfig,
 )
 

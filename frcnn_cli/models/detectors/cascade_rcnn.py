@@ -97,7 +97,9 @@ class CascadeRoIHeads(RoIHeads):
             regions = stage.loss.sample(proposals, targets)
             scores = stage.box_head(read(regions.boxes), regions.boxes)
             for name, loss in stage.loss(scores, regions, targets).items():
-                losses[f"{name}_{number}" if number > 1 else name] = loss.weighted(stage.loss_weight)
+                losses[f"{name}_{number}" if number > 1 else name] = loss.weighted(
+                    stage.loss_weight
+                )
             sampled = Proposals(regions.boxes, regions.samples.valid)
             proposals = stage.refine(sampled, scores.deltas, sizes)
         return losses

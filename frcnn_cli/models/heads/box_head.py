@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from frcnn_cli.models.config import BackboneConfig, BoxHeadConfig, MlpConfig
 from frcnn_cli.models.heads.class_layers import (
-    ClassPairs, ClassSpecific, inherit_deltas, inherit_logits,
+    ClassPairs,
+    ClassSpecific,
+    inherit_deltas,
+    inherit_logits,
 )
 from frcnn_cli.models.heads.postprocess import exact_sigmoid
 from frcnn_cli.models.heads.region_networks import ClassifierTail, RegionMlp, RegionNetwork

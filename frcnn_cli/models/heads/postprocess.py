@@ -5,7 +5,7 @@ from torch import Tensor
 
 from frcnn_cli.models.config import OutputConfig
 from frcnn_cli.models.structures import Prediction
-from frcnn_cli.ops.boxes import TINY, area, clip, has_sides_of, iou
+from frcnn_cli.ops.boxes import TINY, has_sides_of, iou
 from frcnn_cli.ops.nms import grouped_nms
 from frcnn_cli.ops.select import PADDING_SCORE, take, top_k
 
@@ -28,7 +28,9 @@ def select_detections(
 ) -> Prediction:
     """NMS in each class, over `[N, C or 1, R, 4]` boxes and `[N, C, R]` scores."""
     voters = boxes
-    votes = torch.where((scores > threshold) & has_sides_of(boxes, config.min_side), scores, PADDING_SCORE)
+    votes = torch.where(
+        (scores > threshold) & has_sides_of(boxes, config.min_side), scores, PADDING_SCORE
+    )
     boxes, scores, labels = grouped_nms(
         boxes.expand(-1, scores.shape[1], -1, -1), votes, config.nms_iou, config.max_detections
     )

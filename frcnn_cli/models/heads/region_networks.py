@@ -10,7 +10,10 @@ from frcnn_cli.models.backbones.base import PretrainedPart
 from frcnn_cli.models.backbones.classic_nets import alexnet_fc
 from frcnn_cli.models.backbones.extractors import create_classifier
 from frcnn_cli.models.config import (
-    CLASSIC_BACKBONES, BackboneConfig, ClassifierTailConfig, MlpConfig,
+    CLASSIC_BACKBONES,
+    BackboneConfig,
+    ClassifierTailConfig,
+    MlpConfig,
 )
 from frcnn_cli.models.layers.blocks import convolution
 

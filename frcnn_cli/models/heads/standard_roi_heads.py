@@ -25,7 +25,8 @@ class StandardRoIHeads(RoIHeads):
         pretrained: bool,
     ) -> None:
         super().__init__()
-        assert isinstance(head := config.head, BoxHeadConfig)
+        head = config.head
+        assert isinstance(head, BoxHeadConfig)
         self.reader = RegionReader(spec, pooler, head.shortcut_width)
         self.box_head = BoxHead(pooler.shape, head, class_count, config.backbone, pretrained)
         self.loss = RegionLoss(head, head.regression != "none")

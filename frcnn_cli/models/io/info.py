@@ -1,5 +1,6 @@
 """What a model file says about itself. Imports no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,10 +9,10 @@ import msgspec
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.io.migrations import FORMAT_VERSION, Json, migrate_config
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 4
 METADATA_KEY = "frcnn"
 
 
@@ -49,7 +50,11 @@ class ModelInfo:
     def from_metadata(metadata: dict[str, str] | None, path: Path) -> "ModelInfo":
         if not metadata or METADATA_KEY not in metadata:
             raise FrcnnError(f"{path} was not written by frcnn.")
-        return decode_versioned(metadata[METADATA_KEY], ModelInfo, FORMAT_VERSION, path)
+        return decode_versioned(metadata[METADATA_KEY], ModelInfo, FORMAT_VERSION, path, _migrate)
+
+
+def _migrate(info: Json, version: int) -> Json:
+    return info | {"config": migrate_config(info["config"], version)}
 
 
 def read_weights_info(path: Path) -> ModelInfo:
@@ -66,10 +71,22 @@ class _Versioned(msgspec.Struct):
     format_version: int
 
 
-def decode_versioned(text: str | bytes, kind: type[T], newest: int, path: Path) -> T:
+def stored_version(text: str | bytes) -> int:
+    return msgspec.json.decode(text, type=_Versioned).format_version
+
+
+def decode_versioned(
+    text: str | bytes,
+    kind: type[T],
+    newest: int,
+    path: Path,
+    migrate: Callable[[Json, int], Json] = lambda record, _: record,
+) -> T:
+    """Read JSON as `kind`. `migrate` brings a record of an earlier version up to the `newest`."""
     try:
-        if msgspec.json.decode(text, type=_Versioned).format_version > newest:
+        if (version := stored_version(text)) > newest:
             raise FrcnnError(f"{path} comes from a newer frcnn; upgrade to open it.")
-        return msgspec.json.decode(text, type=kind)
-    except msgspec.DecodeError as error:
+        record = migrate(msgspec.json.decode(text), version)
+        return msgspec.convert(record | {"format_version": newest}, kind)
+    except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise FrcnnError(f"{path} is damaged: {error}") from None

@@ -23,22 +23,26 @@ def _filled(config: Json, absent: Json) -> Json:
 
 
 def _config_1_to_2(config: Json) -> Json:
-    """Format 1 knew only Faster R-CNN."""
+    """Format 1 knew only Faster R-CNN. Its bundled model also lacks torchvision's quirks."""
     sampling = {"least_background_iou": 0.0, "hardest": False}
-    absent = {
+    absent: Json = {
         "arch": "faster-rcnn",
         "proposals": None,
-        "input": {"scales": []},
-        "backbone": {"even_padding": False, "final_convolution": False, "dilated": False},
+        "input": {"scale_first": False, "scales": []},
+        "backbone": {
+            "torchvision_layers": [], "even_padding": False, "final_convolution": False,
+            "dilated": False,
+        },
         "pyramid": {"finest_only": False},
         "rpn": {
             "balance": 10.0, "ignores_outside": False, "shared": True, "uses_scores": True,
-            "uses_deltas": True, "sampling": sampling,
+            "uses_deltas": True, "inferred_strides": False, "min_objectness": 0.0,
+            "sampling": sampling,
         },
-        "pooling": {"grids": [], "crop_side": 227},
+        "pooling": {"levels": None, "grids": [], "crop_side": 227},
         "head": {
             "shortcut_width": 0, "dropout": 0.0, "scoring": "softmax", "regression": "hidden",
-            "sampling": sampling,
+            "convolutions": 0, "sampling": sampling,
         },
         "output": {"voting_iou": None},
     }  # fmt: skip
@@ -78,7 +82,9 @@ def _sampling_3_to_4(sampling: Json, low_quality: bool) -> Json:
     ious = _picked(sampling, "foreground_iou background_iou least_background_iou")
     return {
         "matcher": ious | {"allow_low_quality_matches": low_quality},
-        "sampler": _picked(sampling, "count", foreground_fraction="foreground_share", ohem="hardest"),
+        "sampler": _picked(
+            sampling, "count", foreground_fraction="foreground_share", ohem="hardest"
+        ),
     }
 
 

@@ -9,13 +9,14 @@ import torch
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
-from frcnn_cli.models.detectors.build import build
-from frcnn_cli.models.io.info import ModelInfo, read_weights_info
 from frcnn_cli.models.detectors.base import DetectionModel
-from frcnn_cli.models.svd import truncate
+from frcnn_cli.models.detectors.build import build
+from frcnn_cli.models.io.info import METADATA_KEY, ModelInfo, read_weights_info, stored_version
+from frcnn_cli.models.io.migrations import migrate_weights
 from frcnn_cli.models.io.torchvision_import import load_checkpoint
-from frcnn_cli.models.transfer import reconfigure
 from frcnn_cli.models.io.zoo import ModelFiles
+from frcnn_cli.models.svd import truncate
+from frcnn_cli.models.transfer import reconfigure
 
 
 def save_model(model: DetectionModel, info: ModelInfo, path: Path, half: bool = False) -> None:
@@ -29,6 +30,7 @@ def save_model(model: DetectionModel, info: ModelInfo, path: Path, half: bool = 
 
 
 def load_any(files: ModelFiles) -> tuple[DetectionModel, ModelInfo]:
+    """Our own weights or torchvision's, with the overrides applied, in evaluation mode."""
     model: DetectionModel
     if files.with_weights().is_checkpoint:
         model, info = load_checkpoint(files.file, files.hints)
@@ -42,10 +44,14 @@ def load_any(files: ModelFiles) -> tuple[DetectionModel, ModelInfo]:
 
 
 def load_model(path: Path) -> tuple[DetectionModel, ModelInfo]:
+    """A `.safetensors` file of any released format."""
     info = read_weights_info(path)
     try:
         model = build(info.config, len(info.classes))
-        model.load_state_dict(safetensors.torch.load_file(path))
+        with safetensors.safe_open(path, "pt") as file:
+            version = stored_version(file.metadata()[METADATA_KEY])
+        state = safetensors.torch.load_file(path)
+        model.load_state_dict(migrate_weights(state, version, info.config.arch))
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise FrcnnError(f"{path} is damaged: {error}") from None
     return model.eval(), info

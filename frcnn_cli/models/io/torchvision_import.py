@@ -15,9 +15,8 @@ from torch import Tensor, nn
 from frcnn_cli.console import notice
 from frcnn_cli.data.class_names import COCO_SLOTS, class_key
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models.config import presets
 from frcnn_cli.models.backbones.convolutional import ConvolutionalBackbone
-from frcnn_cli.models.config import FasterRCNNConfig
+from frcnn_cli.models.config import FasterRCNNConfig, presets
 from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import PUBLISHED, CheckpointHints
@@ -174,7 +173,9 @@ def _listed(numbers: Iterable[float]) -> str:
     return ",".join(f"{number:g}" for number in numbers)
 
 
-def _tell_assumptions(path: Path, config: FasterRCNNConfig, eps: float, hints: CheckpointHints) -> None:
+def _tell_assumptions(
+    path: Path, config: FasterRCNNConfig, eps: float, hints: CheckpointHints
+) -> None:
     settings = {
         "--size": (hints.long_side, [config.input.short_side, config.input.long_side]),
         "--anchor-sizes": (hints.anchor_sizes, _flat(config.anchors.sizes)),

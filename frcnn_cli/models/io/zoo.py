@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models.config import presets
-from frcnn_cli.models.io.checkpoint_options import CHECKPOINT_SUFFIXES, CheckpointHints
-from frcnn_cli.models.config import FasterRCNNConfig
+from frcnn_cli.models.config import FasterRCNNConfig, presets
 from frcnn_cli.models.config.overrides import Overrides
+from frcnn_cli.models.io.checkpoint_options import CHECKPOINT_SUFFIXES, CheckpointHints
 
 BUNDLED = "voc-compact"
 BUNDLED_MAP = 75.7

@@ -41,7 +41,9 @@ class ScaledConv2d(nn.Conv2d):
 def _geometry(conv: nn.Conv2d) -> dict[str, Any]:
     """The arguments for a convolution like `conv`, with no storage for its weights."""
     names = ("in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation")
-    return {name: getattr(conv, name) for name in (*names, "groups", "padding_mode")} | {"device": "meta"}
+    return {name: getattr(conv, name) for name in (*names, "groups", "padding_mode")} | {
+        "device": "meta"
+    }
 
 
 def trace_calls(network: nn.Module, example: Tensor) -> list[tuple[nn.Module, Tensor, Tensor]]:

@@ -39,7 +39,9 @@ class AnchorGenerator(nn.Module):
         cells = [cell_anchors(sizes, config.ratios, config.rounded) for sizes in config.sizes]
         self.register_buffer("cells", torch.stack(cells), persistent=False)
 
-    def forward(self, level: int, rows: int, columns: int, stride: int, batch: Tensor) -> AnchorGrid:
+    def forward(
+        self, level: int, rows: int, columns: int, stride: int, batch: Tensor
+    ) -> AnchorGrid:
         spacing = (stride, stride)
         if self.config.inferred_strides:
             spacing = (batch.shape[3] // columns, batch.shape[2] // rows)

@@ -1,13 +1,12 @@
 """A depthwise convolution's filter gradient on the CPU. oneDNN has no kernel wider than three."""
 
-from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from frcnn_cli.jit import kernel
 from frcnn_cli.ops.kernels.threads import share_threads

@@ -1,14 +1,14 @@
 """Fitting a model's input size, anchors and counts to a dataset."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.geometry import box_sides
-from frcnn_cli.models.config import ModelConfig, RpnConfig
+from frcnn_cli.models.config import AnchorConfig, ModelConfig, RCNNConfig, RpnDetectorConfig
 
 LEAST_OBJECT_SIDE = 16
 """The input grows until nine objects in ten are this many pixels across."""
@@ -26,12 +26,12 @@ def input_sides(model: ModelConfig, dataset: Dataset) -> NDArray[np.float64]:
     return box_sides(objects["box"]) * np.array(scales).reshape(-1, 1)
 
 
-def best_anchor_iou(rpn: RpnConfig, sides: NDArray[np.float64]) -> NDArray[np.float64]:
+def best_anchor_iou(anchors: AnchorConfig, sides: NDArray[np.float64]) -> NDArray[np.float64]:
     """How well each box's shape fits its best anchor's, centre on centre."""
-    stretches = np.sqrt(rpn.ratios)
-    anchors = np.array([(s / r, s * r) for level in rpn.sizes for s in level for r in stretches])
-    shared = np.minimum(sides[:, None], anchors).prod(axis=2)
-    return (shared / (sides.prod(axis=1)[:, None] + anchors.prod(axis=1) - shared)).max(axis=1)
+    stretches = np.sqrt(anchors.ratios)
+    shapes = np.array([(s / r, s * r) for level in anchors.sizes for s in level for r in stretches])
+    shared = np.minimum(sides[:, None], shapes).prod(axis=2)
+    return (shared / (sides.prod(axis=1)[:, None] + shapes.prod(axis=1) - shared)).max(axis=1)
 
 
 def fit_input(model: ModelConfig, dataset: Dataset, cuda: bool) -> ModelConfig:
@@ -41,7 +41,7 @@ def fit_input(model: ModelConfig, dataset: Dataset, cuda: bool) -> ModelConfig:
     wanted = min(
         side * LEAST_OBJECT_SIDE / small, native, MOST_CUDA_SIDE if cuda else MOST_CPU_SIDE
     )
-    return replace(model, input=model.input.with_sides(max(side, 32 * round(wanted / 32))))
+    return model.with_sides(max(side, 32 * round(wanted / 32)))
 
 
 def _spread(ratios: NDArray[np.float64]) -> tuple[float, ...]:
@@ -59,17 +59,19 @@ def fit_anchors(model: ModelConfig, dataset: Dataset) -> ModelConfig:
 
     A level's sizes shrink by one factor, and so stay as far apart as they were.
     """
-    sides, rpn = input_sides(model, dataset), model.rpn
-    shapes = np.percentile(sides[:, 1] / sides[:, 0], np.linspace(10, 90, len(rpn.ratios)))
+    if not (anchors := model.anchors):
+        return model
+    sides = input_sides(model, dataset)
+    shapes = np.percentile(sides[:, 1] / sides[:, 0], np.linspace(10, 90, len(anchors.ratios)))
     ratios = _spread(shapes.clip(1 / MOST_RATIO, MOST_RATIO))
     small = float(np.percentile(np.sqrt(sides.prod(axis=1)), 10))
-    shrink = min(1.0, max(0.3, small / rpn.sizes[0][0]))
-    finer = (tuple(round(size * shrink, 1) for size in rpn.sizes[0]), *rpn.sizes[1:])
+    shrink = min(1.0, max(0.3, small / anchors.sizes[0][0]))
+    finer = (tuple(round(size * shrink, 1) for size in anchors.sizes[0]), *anchors.sizes[1:])
     for change in ({"sizes": finer}, {"ratios": ratios}):
-        changed = replace(rpn, **change)  # type: ignore[arg-type]
-        gain = best_anchor_iou(changed, sides).mean() - best_anchor_iou(rpn, sides).mean()
-        rpn = changed if gain > WORTHWHILE_ANCHOR_GAIN else rpn
-    return replace(model, rpn=rpn)
+        changed = replace(anchors, **change)
+        gain = best_anchor_iou(changed, sides).mean() - best_anchor_iou(anchors, sides).mean()
+        anchors = changed if gain > WORTHWHILE_ANCHOR_GAIN else anchors
+    return model.with_anchors(anchors)
 
 
 def make_room_for_detections(model: ModelConfig, dataset: Dataset) -> ModelConfig:
@@ -82,18 +84,16 @@ def make_room_for_detections(model: ModelConfig, dataset: Dataset) -> ModelConfi
 def fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
     """Leave room for the most crowded image, at every stage that keeps a fixed count."""
     counts = np.bincount(dataset.objects["image"])
-    most, rpn, sampling = int(counts.max()), model.rpn, model.head.sampling
-    regions = max(sampling.count, min(256, 32 * math.ceil(counts.mean() * 12 / 32)))
-    if model.arch == "rcnn":  # Each region costs a pass through the whole network.
-        regions = sampling.count
-    return replace(
-        make_room_for_detections(model, dataset),
-        head=replace(model.head, sampling=replace(sampling, count=regions)),
-        rpn=replace(
-            rpn,
-            proposals=max(rpn.proposals, 3 * most),
-            top_per_level=max(rpn.top_per_level, 6 * most),
-            train_proposals=max(rpn.train_proposals, 3 * most),
-            train_top_per_level=max(rpn.train_top_per_level, 6 * most),
-        ),
+    model, most = make_room_for_detections(model, dataset), int(counts.max())
+    if not isinstance(model, RCNNConfig):  # There, each region costs a pass of the whole network.
+        sampler = model.head.sampler
+        regions = max(sampler.count, min(256, 32 * math.ceil(counts.mean() * 12 / 32)))
+        model = replace(model, head=replace(model.head, sampler=replace(sampler, count=regions)))
+    if not isinstance(model, RpnDetectorConfig):
+        return model
+    return model.with_rpn(
+        post_nms_top_n=max(model.rpn.post_nms_top_n, 3 * most),
+        pre_nms_top_n=max(model.rpn.pre_nms_top_n, 6 * most),
+        train_post_nms_top_n=max(model.rpn.train_post_nms_top_n, 3 * most),
+        train_pre_nms_top_n=max(model.rpn.train_pre_nms_top_n, 6 * most),
     )

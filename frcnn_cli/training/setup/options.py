@@ -1,6 +1,9 @@
 """The options of `frcnn train`, and the design that they ask for. Imports no torch."""
 
-from dataclasses import dataclass, field, replace
+import dataclasses
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from frcnn_cli.console import notice
 from frcnn_cli.data.sources import Source
@@ -8,10 +11,13 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.models.config import (
     CLASSIC_BACKBONES,
     WITH_RPN,
+    AnchorConfig,
     Architecture,
     ModelConfig,
     OutputConfig,
-    RpnConfig,
+    RoIAlignConfig,
+    RoIPoolConfig,
+    RpnDetectorConfig,
     Schedule,
 )
 from frcnn_cli.models.config.overrides import Overrides
@@ -58,7 +64,7 @@ class TrainingOptions:
         """A user's own set starts from the bundled detector, unless another design is asked for."""
         other_method = self.arch not in (None, "faster-rcnn")
         chosen = self.init or self.preset or self.sets_layers or other_method
-        return self if chosen or not source.is_own else replace(self, init=BUNDLED)
+        return self if chosen or not source.is_own else dataclasses.replace(self, init=BUNDLED)
 
     def design(self, initial: ModelConfig | None) -> ModelConfig:
         model = _as_our_own(initial) if initial and not self.preset else self._from_preset()
@@ -67,13 +73,15 @@ class TrainingOptions:
         if self.arch not in (None, model.arch):
             raise UsageError(f"{self.init or self.preset} is a {model.arch}, not a {self.arch}.")
         self._require_fit(model)
-        if self.schedule == "non-approximate":  # Max pooling has no gradient in the box.
-            model = replace(model, pooling=replace(model.pooling, kind="align"))
-        return replace(
-            model,
-            input=replace(model.input, scales=self.scales or model.input.scales),
-            rpn=self._rpn(model.rpn),
-        )
+        if self.schedule == "non-approximate" and isinstance(pool := model.pooler, RoIPoolConfig):
+            # Max pooling has no gradient in the box.
+            model = replace(model, pooler=RoIAlignConfig(pool.size, pool.finest_size, pool.levels))
+        if model.anchors:
+            model = model.with_anchors(self._anchors(model.anchors))
+        if isinstance(model, RpnDetectorConfig):
+            balance = model.rpn.balance if self.balance is None else self.balance
+            model = model.with_rpn(balance=balance, shared=model.rpn.shared and self.shared)
+        return replace(model, input=replace(model.input, scales=self.scales or model.input.scales))
 
     def _from_preset(self) -> ModelConfig:
         one_map = self.backbone in CLASSIC_BACKBONES or self.arch not in (None, "faster-rcnn")
@@ -88,11 +96,7 @@ class TrainingOptions:
         if backbone.name == "zf" or not self.pretrained:
             backbone = replace(backbone, frozen_stride=0, frozen_norms=False)
         if backbone.name in CLASSIC_BACKBONES and name.startswith("compact-"):
-            return replace(
-                model,
-                backbone=replace(backbone, strides=(16,)),
-                pyramid=None,
-            )
+            return replace(model, backbone=replace(backbone, strides=(16,)), neck=None)
         return replace(model, backbone=backbone)
 
     def _require_fit(self, model: ModelConfig) -> None:
@@ -112,21 +116,16 @@ class TrainingOptions:
             if asked and model.arch not in methods:
                 raise UsageError(f"{option} is for {', '.join(methods)}; this is {model.arch}.")
 
-    def _rpn(self, rpn: RpnConfig) -> RpnConfig:
-        each, left_over = divmod(len(self.anchor_sizes), len(rpn.sizes))
+    def _anchors(self, anchors: AnchorConfig) -> AnchorConfig:
+        each, left_over = divmod(len(self.anchor_sizes), len(anchors.sizes))
         if left_over:
             raise UsageError(
-                f"This design has {len(rpn.sizes)} levels, which share --anchor-sizes equally. "
+                f"This design has {len(anchors.sizes)} levels, which share --anchor-sizes equally. "
                 "The compact-faster-rcnn preset has one."
             )
         sizes = tuple(zip(*[iter(sorted(self.anchor_sizes))] * each, strict=True))
-        return replace(
-            rpn,
-            sizes=sizes or rpn.sizes,
-            ratios=self.anchor_ratios or rpn.ratios,
-            balance=rpn.balance if self.balance is None else self.balance,
-            shared=rpn.shared and self.shared,
-        )
+        ratios = self.anchor_ratios or anchors.ratios
+        return replace(anchors, sizes=sizes or anchors.sizes, ratios=ratios)
 
 
 def _as_our_own(model: ModelConfig) -> ModelConfig:

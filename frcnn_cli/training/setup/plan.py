@@ -12,8 +12,8 @@ from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.proposal_files import read_proposals
 from frcnn_cli.evaluation.scoring import proposals_for
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import absolute
 from frcnn_cli.proposals.sources import ProposalSource
 from frcnn_cli.training.recipe import PRESET_RECIPES, Recipe, paper_recipe
@@ -57,7 +57,7 @@ def plan_run(
         held_out = tuple(labelled.sample(count, options.seed).ids.tolist())
     if source.is_own and model.is_light:
         model = fit_input(model, labelled, cuda)
-    model = replace(model, input=model.input.with_sides(*options.size))
+    model = model.with_sides(*options.size)
     if source.is_own and not options.sets_anchors:
         model = fit_anchors(model, labelled)
     config = RunConfig(

@@ -11,6 +11,8 @@ from frcnn_cli.geometry import Array, box_iou, box_sides
 from frcnn_cli.inference.backends.base import load_input
 from frcnn_cli.inference.fusing import fuse_norms
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.detectors.two_stage import TwoStageDetector
+from frcnn_cli.models.heads.standard_roi_heads import StandardRoIHeads
 from frcnn_cli.proposals.sources import ProposalSource
 
 
@@ -22,7 +24,9 @@ class Labelled(NamedTuple):
 
 class RegionFeatures:
     def __init__(self, model: DetectionModel, dataset: Dataset, proposals: ProposalSource) -> None:
-        self.model = fuse_norms(copy.deepcopy(model).cpu()).to(model.preprocess.mean.device)
+        fused = fuse_norms(copy.deepcopy(model).cpu()).to(model.preprocess.mean.device)
+        assert isinstance(fused, TwoStageDetector) and isinstance(fused.roi_heads, StandardRoIHeads)
+        self.model, self.roi_heads = fused, fused.roi_heads
         self.dataset, self.proposals = dataset, proposals
 
     def regions(self, image: int) -> Labelled:
@@ -40,7 +44,7 @@ class RegionFeatures:
         picture, size = load_input(self.dataset.path(image), model.config.input)
         resized = model.config.input.resized(*size)
         pixels = torch.tensor(np.asarray(picture)[None], device=device)
-        features = model.features(model.preprocess(pixels, resized)[0])
+        features = model.features(model.preprocess(pixels, resized).batch)
         regions = torch.tensor(boxes * np.tile(np.divide(resized, size), 2), device=device)
-        hidden, pooled = model.score_all(features, regions.float()[None], "hidden", "pooled")
+        hidden, pooled = self.roi_heads.describe(features, regions.float()[None])
         return hidden[0].cpu().numpy(), pooled[0].cpu().numpy()

@@ -8,10 +8,9 @@ import torch
 
 from frcnn_cli.console import counted, notice, track
 from frcnn_cli.geometry import Array, box_sides, shared_area
-from frcnn_cli.models.heads.box_head import BoxHead
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.heads.standard_roi_heads import StandardRoIHeads
 from frcnn_cli.models.transfer import reconfigure
-from frcnn_cli.ops.boxes import encode
 from frcnn_cli.ops.matching import IGNORED_COVER
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig
@@ -26,7 +25,9 @@ PAIRS_PER_OBJECT, PAIRS_PER_CLASS = 8, 3000
 """Limits on the box regressors' examples, which bound their memory and time."""
 
 
-def fit_svms(tuned: DetectionModel, config: RunConfig, data: TrainingData, budget: TimeBudget) -> DetectionModel:
+def fit_svms(
+    tuned: DetectionModel, config: RunConfig, data: TrainingData, budget: TimeBudget
+) -> DetectionModel:
     """The run's final model: `tuned`, with SVMs and box regressors in place of its softmax."""
     assert data.proposals
     features = RegionFeatures(tuned, data.train, data.proposals)
@@ -44,8 +45,9 @@ class SvmStages:
         has_time: Callable[[float], bool],
     ) -> None:
         """`has_time` tells whether a given share of the run's minutes is still to be reached."""
-        assert isinstance(model.head, BoxHead)
-        self.head, self.config, self.features = model.head, model.config.head, features
+        assert isinstance(model.roi_heads, StandardRoIHeads)
+        self.head, self.box_coder = model.roi_heads.box_head, model.roi_heads.box_coder
+        self.config, self.features = self.head.config, features
         self.rng, self.has_time = np.random.default_rng(recipe.seed), has_time
         self.positive_weight = recipe.svm_positive_weight
         self.classes = features.dataset.classes
@@ -100,7 +102,7 @@ class SvmStages:
             for label, row in zip(objects["label"][real], hidden, strict=False):
                 positives[label].append(row.copy())
             ends = torch.tensor(objects["box"][owners]), torch.tensor(boxes[len(real) :])
-            deltas = encode(*ends, self.config.delta_weights).numpy()
+            deltas = self.box_coder.encode(*ends).numpy()
             rows = pooled[len(real) :].astype(np.float16)
             for label, *pair in zip(objects["label"][owners], rows, deltas, strict=True):
                 pairs[label].append((pair[0], pair[1]))
