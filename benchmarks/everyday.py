@@ -25,9 +25,9 @@ from torchvision.utils import draw_bounding_boxes
 from benchmarks.seeded import seeded_detector
 from frcnn_cli import Detector
 from frcnn_cli.data.media.video import Frame
-from frcnn_cli.output.video_writer import video_writer
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.machine import reuse_freed_memory, usable_cores
+from frcnn_cli.output.video_writer import video_writer
 
 PEER_IMAGES = 40
 

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from frcnn_cli.models.checkpoint_options import CheckpointHints
     from frcnn_cli.output.drawing import draw
     from frcnn_cli.proposals.search import selective_search
+    from frcnn_cli.workflows.check_dataset import check_dataset
+    from frcnn_cli.workflows.evaluate import evaluate
+    from frcnn_cli.workflows.export import export
+    from frcnn_cli.workflows.train import train
 
 __version__ = "0.4.0"
 __all__ = [
@@ -18,8 +22,12 @@ __all__ = [
     "Detections",
     "Detector",
     "FrcnnError",
+    "check_dataset",
     "draw",
+    "evaluate",
+    "export",
     "selective_search",
+    "train",
 ]
 
 _HOMES = {
@@ -28,7 +36,11 @@ _HOMES = {
     "Detections": "detections",
     "Detector": "inference.detector",
     "FrcnnError": "errors",
+    "check_dataset": "workflows.check_dataset",
     "draw": "output.drawing",
+    "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
+    "train": "workflows.train",
     "selective_search": "proposals.search",
 }
 

@@ -11,7 +11,10 @@ from frcnn_cli.cli import completion, options
 from frcnn_cli.console import complain, counted, notice, printable
 
 if TYPE_CHECKING:
-    from frcnn_cli.workflows.check_dataset import Findings
+    from frcnn_cli.workflows.check_dataset import DatasetReport
+
+MOST_NAMED = 30
+"""Unused files shown for each reason. `--json` has them all."""
 
 data = typer.Typer(
     no_args_is_help=True, help="Look into a dataset.\n\nExample: frcnn data check photos/"
@@ -20,54 +23,64 @@ data = typer.Typer(
 
 @data.command()
 def check(
-    dataset: Annotated[
-        str, typer.Argument(help="A set's name or a path.", autocompletion=completion.datasets)
-    ],
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[DATASET]...",
+            help="Sets' names or paths, taken as one.",
+            autocompletion=completion.datasets,
+        ),
+    ] = None,
+    dataset: options.Datasets = None,
+    images: options.Images = None,
     out: Annotated[
         Path | None,
         typer.Option(file_okay=False, help="For the contact sheet.", show_default="runs/check-N"),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Count classes, compare boxes with anchors, and list repairs and duplicates.
+    """Count classes, list repairs, duplicates and unused files, and give advice.
 
     Example: frcnn data check photos/
     """
-    from frcnn_cli.data.sources import open_source
-    from frcnn_cli.files import new_run_folder
-    from frcnn_cli.output.stamps import write_picture
-    from frcnn_cli.workflows.check_dataset import draw_sheet, examine, load_splits
+    from frcnn_cli.workflows.check_dataset import check_dataset
 
-    source = open_source(dataset)
-    splits = load_splits(source)
-    findings = examine(source, splits)
+    datasets = [*(paths or []), *(dataset or [])]
+    report = check_dataset(datasets, images=images, out=out)
     if as_json:
-        print(json.dumps(asdict(findings)))
+        print(json.dumps(asdict(report), default=str))
     else:
-        print(printable(f"{source.locator} ({source.format})"))
-        _show(findings)
-    sheet = (out or new_run_folder("check")) / "contact-sheet.jpg"
-    write_picture(sheet, draw_sheet(next(iter(splits.values()))))
-    notice(f"Saved {sheet}")
-    for problem in findings.unreadable:
+        print(printable(f"{' + '.join(datasets)} ({report.format})"))
+        _show(report)
+    notice(f"Saved {report.contact_sheet}")
+    for problem in report.unreadable:
         complain(problem)
-    if findings.unreadable:
+    if report.unreadable:
         raise typer.Exit(1)
 
 
-def _show(findings: "Findings") -> None:
+def _show(report: "DatasetReport") -> None:
+    from frcnn_cli.data.repairs import describe
     from frcnn_cli.output.tables import print_table
 
-    totals = {"(images)": findings.images, "(without objects)": findings.images_without_objects}
-    rows = [(name, *counts.values()) for name, counts in (*findings.boxes.items(), *totals.items())]
-    print_table(("class", *findings.images), rows)
-    if sizes := findings.box_sizes:
+    totals = {"(images)": report.images, "(without objects)": report.images_without_objects}
+    rows = [(name, *counts.values()) for name, counts in (*report.boxes.items(), *totals.items())]
+    print_table(("class", *report.images), rows)
+    print(f"\nTraining would validate on {counted(len(report.held_out), 'image')}.")
+    if sizes := report.box_sizes:
         sides = ", ".join(f"{side:g} ({share}%)" for share, side in sizes.percentiles.items())
-        print(f"\nBox sides at an input of {sizes.input_side} pixels, by percentile: {sides}")
+        print(f"Box sides at an input of {sizes.input_side} pixels, by percentile: {sides}")
         print(f"Anchors: sides {sizes.anchor_sizes}, ratios {sizes.anchor_ratios}")
         print(f"An anchor fits {sizes.share_fitting:.1%} of the boxes at IoU 0.5")
-    for line in findings.repairs or ["Labels: no repairs"]:
+    lines = [
+        *(report.repairs or ["Labels: no repairs"]),
+        *(
+            describe("Not used", report.unused, MOST_NAMED)
+            or ["Every image and label file is used"]
+        ),
+        f"In more than one split: {counted(len(report.duplicates), 'picture')}",
+        *(f"  {' = '.join(copies)}" for copies in report.duplicates),
+        *(f"Advice: {line}" for line in report.advice),
+    ]
+    for line in lines:
         print(printable(line))
-    print(f"In more than one split: {counted(len(findings.duplicates), 'picture')}")
-    for copies in findings.duplicates:
-        print(printable(f"  {' = '.join(copies)}"))

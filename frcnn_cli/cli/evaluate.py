@@ -35,12 +35,12 @@ def evaluate(
     dataset: Annotated[
         list[str] | None,
         typer.Option(
-            help="A set's name or a path.",
+            help="A set's name or a path. Repeat it to join sets.",
             autocompletion=completion.datasets,
             show_default="the model's own",
         ),
     ] = None,
-    images: Annotated[Path | None, typer.Option(help="Where the images lie.")] = None,
+    images: options.Images = None,
     split: Annotated[
         str | None, typer.Option(help="Such as val, test or held-out.", show_default="test")
     ] = None,

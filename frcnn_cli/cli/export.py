@@ -31,7 +31,7 @@ def export(
             autocompletion=completion.datasets,
         ),
     ] = None,
-    images: Annotated[Path | None, typer.Option(help="Where the images lie.")] = None,
+    images: options.Images = None,
     limit: Annotated[int, typer.Option(min=1, help="Images to measure that cost on.")] = 200,
     device: options.Device = "auto",
     svd: options.Svd = False,

@@ -8,6 +8,18 @@ import typer
 from frcnn_cli.cli import completion
 from frcnn_cli.models.config import SearchMode
 
+Datasets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--dataset",
+        help=(
+            "voc2007, voc2012, voc0712, coco2017, or a path to your own labels. Repeat it to "
+            "join sets."
+        ),
+        autocompletion=completion.datasets,
+    ),
+]
+Images = Annotated[Path | None, typer.Option(help="The images' folder, if apart from the labels.")]
 Device = Annotated[
     str, typer.Option(help="auto, cpu, cuda or cuda:N.", autocompletion=completion.devices)
 ]

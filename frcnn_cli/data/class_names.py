@@ -1,7 +1,7 @@
 """The public datasets' classes, and when two spellings name the same class."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 VOC_CLASSES = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
@@ -49,3 +49,17 @@ def match_classes(names: Sequence[str], known: Sequence[str]) -> list[int]:
     spelled = {class_key(name): index for index, name in enumerate(known)}
     meant = {meaning(name): index for index, name in enumerate(known)}
     return [spelled.get(class_key(name), meant.get(meaning(name), -1)) for name in names]
+
+
+def merge_class_lists(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
+    """Every class once, in order of first mention. Synonyms within one list stay apart."""
+    known: list[str] = []
+    for names in lists:
+        spelled = {class_key(name): name for name in names}
+        matches = match_classes(list(spelled), known)
+        known += [
+            name
+            for (key, name), at in zip(spelled.items(), matches, strict=True)
+            if at < 0 or (class_key(known[at]) != key and class_key(known[at]) in spelled)
+        ]
+    return tuple(known)

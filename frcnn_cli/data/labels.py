@@ -1,41 +1,43 @@
-"""Labels as a reader found them, and the checks and repairs that all formats share."""
+"""Labels as a reader found them, before any check or repair."""
 
-import os
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.data.class_names import class_key
-from frcnn_cli.data.dataset import OBJECT, Dataset
-from frcnn_cli.data.media.images import Size, plain_jpeg_size, read_header
-from frcnn_cli.errors import FrcnnError
-
-EDGE_TOLERANCE = 1.0
-"""Tools disagree by a pixel on where an image starts, so such clipping is not reported."""
+from frcnn_cli.data.dataset import OBJECT, objects_of_images
+from frcnn_cli.data.media.images import Size
 
 LARGEST_FRACTION = 2.0
 """Above this a coordinate is in pixels, and not a fraction that strays past the edge."""
 
-Repairs = dict[str, list[str]]
+Box = tuple[float, float, float, float]
 
 
 class RawImage(NamedTuple):
     id: str
-    path: str | Path
-    stated_size: Size | None
-    origin: str
-    """Where its labels are written, for messages."""
+    path: str
+    """Where it is or, if it is not `found`, the name that the labels give it."""
+    label_file: str | None
+    """None for an image that is taken to hold no object."""
+    stated_size: Size | None = None
+    place: str = ""
+    """Where in the label file, for messages."""
+    found: bool = True
+
+    @property
+    def origin(self) -> str:
+        return f"{self.label_file or self.path}{self.place}"
 
 
 class RawObject(NamedTuple):
     image: int
     name: str
-    box: tuple[float, float, float, float]
+    box: Box
     difficult: bool = False
 
 
@@ -52,128 +54,109 @@ class RawLabels:
     """Corners count pixels from 1 and include both ends, as VOC's do."""
     relative: bool = False
     """Corners are fractions of the upright image's sides."""
+    parents: Sequence[int] = ()
+    """The names that only stand above others, and are no classes."""
 
     @staticmethod
     def gather(
         images: list[RawImage],
         objects: list[RawObject],
-        declared: Sequence[str] = (),
         inclusive: bool = False,
         relative: bool = False,
     ) -> "RawLabels":
-        names = list(declared) or sorted({each.name for each in objects}, key=class_key)
+        names = sorted({each.name for each in objects}, key=class_key)
         labels = {name: label for label, name in enumerate(names)}
         rows = [(o.image, labels[o.name], o.box, 0, o.difficult, False) for o in objects]
-        ids = [str(number) for number in range(len(declared))]
-        return RawLabels(images, names, np.array(rows, dtype=OBJECT), ids, inclusive, relative)
+        return RawLabels(images, names, np.array(rows, dtype=OBJECT), (), inclusive, relative)
 
-    def __add__(self, other: "RawLabels") -> "RawLabels":
-        moved = other.objects.copy()
-        moved["image"] += len(self.images)
-        moved["label"] += len(self.names)
-        objects = np.concatenate([self.objects, moved])
-        images, names = self.images + other.images, self.names + other.names
-        return RawLabels(images, names, objects, (), self.inclusive, self.relative)
+    def select(self, images: Sequence[int]) -> "RawLabels":
+        """The chosen images, each once, in the given order."""
+        chosen = list(dict.fromkeys(images))
+        objects = objects_of_images(self.objects, np.array(chosen, np.int64), len(self.images))
+        return replace(self, images=[self.images[image] for image in chosen], objects=objects)
 
+    def without_repeats(self) -> "RawLabels":
+        """An image that stands several times, under several spellings, keeps all its boxes."""
+        firsts: dict[str, int] = {}
+        owners = np.array(
+            [firsts.setdefault(image.path, at) for at, image in enumerate(self.images)]
+        )
+        if len(firsts) == len(self.images):
+            return self
+        objects = self.objects.copy()
+        objects["image"] = owners[objects["image"]]
+        return replace(self, objects=objects).select(list(firsts.values()))
 
-def build_dataset(raw: RawLabels, need_images: bool = True) -> Dataset:
-    repairs: Repairs = defaultdict(list)
-    classes, labels = _merge_spellings(raw, repairs)
-    objects = raw.objects[np.argsort(raw.objects["image"], kind="stable")]
-    objects["label"] = labels[objects["label"]]
-    boxes, owners = objects["box"], objects["image"]
+    def with_ids(self, ids: list[str]) -> "RawLabels":
+        return replace(
+            self,
+            images=[RawImage(id, *image[1:]) for id, image in zip(ids, self.images, strict=True)],
+        )
 
-    def report(repair: str, affected: NDArray[np.bool_] | np.bool_) -> None:
-        for image in owners[affected]:
-            repairs[repair].append(raw.images[image].origin)
-
-    for image in owners[~np.isfinite(boxes).all(axis=1)]:
-        raise FrcnnError(f"{raw.images[image].origin}: a box coordinate is not a finite number")
-    low, high = boxes[:, :2].copy(), boxes[:, 2:].copy()
-    report("swapped corners put in order", (low > high).any(axis=1))
-    empty = (low == high).any(axis=1)
-    boxes[:, :2], boxes[:, 2:] = np.minimum(low, high) - raw.inclusive, np.maximum(low, high)
-
-    measured = [_true_size(image, need_images or raw.relative, repairs) for image in raw.images]
-    sizes = np.array([size for size, _ in measured], dtype=np.int64).reshape(-1, 2)
-    corners = np.tile(sizes, 2)[owners]
-    if raw.relative:
-        boxes *= corners
-    else:
-        stored_frames = np.array([frame for _, frame in measured], dtype=np.int64)
-        _turn_upright(boxes, stored_frames[owners], corners)
-
-    clipped = boxes.clip(0, corners)
-    empty |= (clipped[:, :2] >= clipped[:, 2:]).any(axis=1)
-    report("boxes clipped to the image", (abs(clipped - boxes) > EDGE_TOLERANCE).any(1) & ~empty)
-    report("boxes with no area dropped", empty)
-    boxes[:] = clipped
-    box_areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    objects["area"] = np.where(objects["area"] > 0, objects["area"], box_areas)
-    return Dataset(
-        classes=classes,
-        ids=np.array([image.id for image in raw.images], dtype=str),
-        paths=np.array([str(image.path) for image in raw.images], dtype=str),
-        sizes=sizes,
-        objects=objects[~empty],
-        category_ids=dict(zip(raw.category_ids, labels.tolist(), strict=False)),
-        repairs=dict(repairs),
-    )
+    @staticmethod
+    def joined(parts: Sequence["RawLabels"]) -> "RawLabels":
+        """Of one format. Category ids survive where the parts agree on them."""
+        first, agree = parts[0], len({(*p.names, *p.category_ids) for p in parts}) == 1
+        if len(parts) == 1:
+            return first
+        images: list[RawImage] = []
+        names: list[str] = []
+        parents, objects = [], []
+        for part in parts:
+            objects.append(moved := part.objects.copy())
+            moved["image"] += len(images)
+            images += part.images
+            if not agree:
+                moved["label"] += len(names)
+                parents += [len(names) + parent for parent in part.parents]
+                names += part.names
+        if len({image.id for image in images}) < len(images):
+            images = [image._replace(id=image.path) for image in images]
+        relative = any(part.relative for part in parts)
+        whole = replace(first, images=images, objects=np.concatenate(objects), relative=relative)
+        return whole if agree else replace(whole, names=names, category_ids=(), parents=parents)
 
 
-def _merge_spellings(raw: RawLabels, repairs: Repairs) -> tuple[tuple[str, ...], NDArray[np.int64]]:
-    """The classes that have objects, each in its commonest spelling; each name's label or -1."""
-    uses = np.bincount(raw.objects["label"], minlength=len(raw.names))
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for name, count in zip(raw.names, uses.tolist(), strict=True):
-        if count:
-            spellings[class_key(name)][name] += count
-    for names in spellings.values():
-        if len(names) > 1:
-            repairs["class spellings merged"].append(" = ".join(map(repr, names)))
-    labels = {key: label for label, key in enumerate(spellings)}
-    return (
-        tuple(names.most_common(1)[0][0].strip() for names in spellings.values()),
-        np.array([labels.get(class_key(name), -1) for name in raw.names], dtype=np.int64),
-    )
+@dataclass
+class Reading:
+    """All that one format's reader made of a dataset."""
 
+    splits: dict[str, RawLabels]
+    support: list[str] = field(default_factory=list)
+    """The files that were read but label no image themselves, such as lists of names."""
+    unused: dict[str, str] = field(default_factory=dict)
+    """Files that the reader passed over, each with the reason."""
+    notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """Each kind of liberty that was taken, with the files concerned."""
 
-def _true_size(image: RawImage, need_images: bool, repairs: Repairs) -> tuple[Size, int]:
-    """The upright size; and the EXIF orientation if the labels are in the stored frame, else 0."""
-    if (plain := plain_jpeg_size(image.path)) and image.stated_size in (None, plain):
-        return plain, 0
-    if not os.path.isfile(image.path):
-        if need_images:
-            raise FrcnnError(f"{image.origin}: its image {image.path} is missing")
-        return image.stated_size or (2**31, 2**31), 0
-    size, orientation, *_ = read_header(Path(image.path))
-    if orientation in (5, 6, 7, 8) and size[0] != size[1]:
-        if image.stated_size == size[::-1]:
-            repairs["labels of rotated photos turned upright"].append(image.origin)
-            return size, orientation
-        if image.stated_size == size:
-            return size, 0
-    if orientation in range(2, 9):
-        repairs["labels of rotated photos taken to be upright"].append(image.origin)
-    elif image.stated_size not in (None, size):
-        repairs["wrong stated sizes replaced by the image's"].append(image.origin)
-    return size, 0
+    def note(self, notes: dict[str, list[str]]) -> None:
+        for kind, places in notes.items():
+            self.notes[kind] += places
 
+    def box_counts(self) -> dict[str, int]:
+        """By path, for the images that are there and have labels."""
+        counts = {}
+        for raw in self.splits.values():
+            boxes = np.bincount(raw.objects["image"], minlength=len(raw.images)).tolist()
+            pairs = zip(raw.images, boxes, strict=True)
+            counts.update(
+                {image.path: count for image, count in pairs if image.found and image.label_file}
+            )
+        return counts
 
-def _turn_upright(
-    boxes: NDArray[np.float64], orientations: NDArray[np.int64], corners: NDArray[np.int64]
-) -> None:
-    boxes[orientations > 0] = boxes[orientations > 0][:, [1, 0, 3, 2]]
-    for axis, mirrored in ((0, (6, 7)), (1, (7, 8))):
-        rows = np.isin(orientations, mirrored)
-        boxes[rows, axis::2] = corners[rows, axis::2] - boxes[rows, axis::2][:, ::-1]
+    def entries(self) -> int:
+        return sum(len(raw.images) for raw in self.splits.values())
 
+    def label_files(self) -> set[str]:
+        return {
+            image.label_file
+            for raw in self.splits.values()
+            for image in raw.images
+            if image.label_file
+        }
 
-def describe_repairs(dataset: Dataset, examples: int | None = 3) -> list[str]:
-    lines = []
-    for repair, places in dataset.repairs.items():
-        distinct = list(dict.fromkeys(places))
-        shown = distinct[:examples]
-        more = f" and {len(distinct) - len(shown)} more" if distinct != shown else ""
-        lines.append(f"Labels: {repair} ({len(places)}): {', '.join(shown)}{more}")
-    return lines
+    def leave_out(self, paths: Collection[str]) -> None:
+        for split, raw in self.splits.items() if paths else ():
+            self.splits[split] = raw.select(
+                [at for at, image in enumerate(raw.images) if image.path not in paths]
+            )

@@ -1,6 +1,7 @@
 """The public datasets that have a name, kept in their official layout under `$FRCNN_DATA`."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from filelock import FileLock
 from frcnn_cli.data.download import Remote, fetch, unpack
 from frcnn_cli.data.formats import coco, voc
 from frcnn_cli.data.labels import RawLabels
-from frcnn_cli.data.tree import Splits, Tree
 from frcnn_cli.files import cache_folder
+
+Splits = dict[str, Callable[[], RawLabels]]
 
 
 class Archive(NamedTuple):
@@ -78,16 +80,16 @@ def _provide(name: str, *, wanted: str | None = None) -> Path:
 def _read_voc(year: int, split: str) -> RawLabels:
     archive = f"voc{year}-{'test' if split == 'test' else 'trainval'}"
     listing = _provide(archive, wanted=f"VOCdevkit/VOC{year}/ImageSets/Main/{split}.txt")
-    return voc.find_splits(Tree(listing.parents[2]))[split]()
+    return voc.read_official(listing)
 
 
 def _read_voc0712() -> RawLabels:
-    return _read_voc(2007, "trainval") + _read_voc(2012, "trainval")
+    return RawLabels.joined([_read_voc(2007, "trainval"), _read_voc(2012, "trainval")])
 
 
 def _read_coco(split: str) -> RawLabels:
     labels = _provide("coco-labels", wanted=f"annotations/instances_{split}2017.json")
-    return coco.read_file(labels, Tree(_provide(f"coco-{split}")), None)
+    return coco.read_official(labels, _provide(f"coco-{split}"))
 
 
 def _voc_splits(year: int, *splits: str) -> Splits:

@@ -38,3 +38,11 @@ def parse_number(text: str, place: str) -> float:
     if not math.isfinite(value):
         raise FrcnnError(f"{place}: expected a number such as 45.7, found '{text}'")
     return value
+
+
+def parse_size(width: object, height: object, place: str) -> tuple[int, int] | None:
+    """An image's size as its labels state it; None for one that is left out or 0."""
+    across, down = (
+        round(parse_number(str(side or "").strip() or "0", place)) for side in (width, height)
+    )
+    return (across, down) if min(across, down) > 0 and max(across, down) < 2**31 else None

@@ -1,50 +1,34 @@
-"""One walk over a dataset's folder, and what its file and folder names reveal.
+"""One walk over a dataset's folders.
 
-Images are handled as strings: at a hundred thousand files, `Path` objects take seconds.
+Files are handled as strings: at a hundred thousand files, `Path` objects take seconds.
 """
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from operator import attrgetter
+from itertools import pairwise
 from pathlib import Path
 
-from frcnn_cli.data.class_names import class_key
-from frcnn_cli.data.labels import RawLabels
+from frcnn_cli.data.folder_names import Folders, folder_splits
 from frcnn_cli.data.media.images import SUFFIXES
+from frcnn_cli.data.media.marks import is_labels_folder
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import RUNS
 
-WHOLE = "all"
-"""The one split of a dataset that has none."""
-
-Splits = dict[str, Callable[[], RawLabels]]
-
-_SPLIT_WORDS = {
-    "trainval": "trainval",
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
+LABEL_SUFFIXES = frozenset(
+    {".xml", ".json", ".txt", ".csv", ".tsv", ".yaml", ".yml", ".names", ".labels"}
+)
+OUR_OUTPUT = "written by frcnn"
+_TOOL_FOLDERS = (".git", ".hg", ".svn", ".dvc", ".venv", ".cache")
+_OUR_RUN = re.compile(r"(check|detect|eval|export|selective-search|train)-\d+")
 
 
-def split_named(word: str) -> str | None:
-    return _SPLIT_WORDS.get(word.strip().lower())
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
 
 
-def split_in(*names: str) -> str | None:
-    """The split that the first of `names` to hold such a word is named after."""
-    words = (word for name in names for word in re.findall("[A-Za-z]+", name))
-    return next(filter(None, map(split_named, words)), None)
-
-
-def _walk(root: Path) -> Iterator[tuple[str, list[str]]]:
+def _walk(root: Path, skip: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:
     visited = {os.path.realpath(RUNS)} - {os.path.realpath(root)}
 
     def refuse(error: OSError) -> None:
@@ -55,79 +39,90 @@ def _walk(root: Path) -> Iterator[tuple[str, list[str]]]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f != "__MACOSX")
-        yield folder, sorted(name for name in names if not name.startswith("."))
+        # Hidden folders come last, so that a link from a visible one gets the visit.
+        folders[:] = sorted((f for f in folders if not skip(f)), key=lambda f: (_is_hidden(f), f))
+        yield folder, sorted(names)
 
 
 def walk_files(root: Path) -> Iterator[Path]:
     """Every file below `root` in name order, apart from hidden ones and our own `./runs`."""
-    return (Path(folder, name) for folder, names in _walk(root) for name in names)
+    for folder, names in _walk(root, _is_hidden):
+        yield from (Path(folder, name) for name in names if not _is_hidden(name))
+
+
+def split_name(path: str) -> tuple[str, str]:
+    """A file's stem, and its suffix in lower case."""
+    stem, dot, suffix = path[path.rfind(os.sep) + 1 :].rpartition(".")
+    return (stem, f".{suffix.lower()}") if dot else (suffix, "")
+
+
+def folder_of(path: str) -> str:
+    return path[: path.rfind(os.sep)]
+
+
+def _reason_to_pass_over(folders: Folders) -> str | None:
+    if any(map(_is_hidden, folders)):
+        return "hidden"
+    in_run = any(a == RUNS.name and _OUR_RUN.fullmatch(b) for a, b in pairwise(folders))
+    return OUR_OUTPUT if in_run or any(map(is_labels_folder, folders)) else None
 
 
 class Tree:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._by_suffix: dict[str, list[str]] = defaultdict(list)
-        self._images_by_stem: dict[str, list[str]] = defaultdict(list)
-        self._splits: dict[str, str | None] = {}
-        for folder, names in _walk(root):
-            # A devkit's masks share their photos' names.
-            masks = os.path.basename(folder) in ("SegmentationClass", "SegmentationObject")
-            for name in () if masks else names:
-                stem, _, suffix = name.rpartition(".")
-                path, suffix = f"{folder}{os.sep}{name}", f".{suffix.lower()}"
-                self._by_suffix[suffix].append(path)
-                if suffix in SUFFIXES:
-                    self._images_by_stem[class_key(stem)].append(path)
+    """The image and label files under `root`, and the images under `image_root`.
 
-    def files(self, *suffixes: str) -> list[Path]:
-        return [Path(path) for suffix in suffixes for path in self._by_suffix[suffix]]
+    Unless `both` is set, images that lie outside a given `image_root` are passed over.
+    """
 
-    @cached_property
-    def images(self) -> list[Path]:
-        return sorted(self.files(*SUFFIXES), key=attrgetter("parts"))
+    def __init__(self, root: Path, image_root: Path | None = None, both: bool = False) -> None:
+        self.root, self.image_root = root, image_root
+        self.images: list[str] = []
+        self.passed_over: dict[str, str] = {}
+        """The files that no reader is shown, each with the reason."""
+        self._labels: dict[str, list[str]] = defaultdict(list)
+        self._folders: dict[str, Folders] = {}
+        self._splits: dict[Folders, str | None] = {}
+        self._known: set[str] = set()
+        self.has_own_images = both or image_root is None
+        if image_root:
+            self.add(image_root, labels=image_root.is_relative_to(root))
+        self.add(root, images=self.has_own_images)
 
-    def split_of(self, path: Path) -> str | None:
-        """The split that the nearest folder in `path` is named after."""
-        if (folder := os.path.dirname(path)) not in self._splits:
-            self._splits[folder] = split_in(*reversed(Path(folder).relative_to(self.root).parts))
-        return self._splits[folder]
+    def add(
+        self, root: Path, base: Path | None = None, images: bool = True, labels: bool = True
+    ) -> None:
+        """Take in the files below `root`, with their folders counted from `base`."""
+        for folder, names in _walk(root, _TOOL_FOLDERS.__contains__):
+            inner = Path(folder).relative_to(root).parts
+            self._folders.setdefault(folder, Path(folder).relative_to(base or root).parts)
+            folder_reason = _reason_to_pass_over(inner)
+            for name in names:
+                path, suffix = f"{folder}{os.sep}{name}", split_name(name)[1]
+                is_image = suffix in SUFFIXES
+                if path in self._known or not (is_image or (labels and suffix in LABEL_SUFFIXES)):
+                    continue
+                self._known.add(path)
+                if reason := "hidden" if _is_hidden(name) else folder_reason:
+                    self.passed_over[path] = reason
+                elif is_image and not images:
+                    self.passed_over[path] = "images outside --images"
+                else:
+                    (self.images if is_image else self._labels[suffix]).append(path)
+        self._splits = folder_splits(self._folders.values())
 
-    def find_image(self, name: str, label_file: Path, split: str | None) -> str:
-        """The image with `name`'s stem that fits best: by split, folders, nearness, then suffix.
+    def files(self, *suffixes: str) -> list[str]:
+        return [path for suffix in suffixes for path in self._labels[suffix]]
 
-        With no such image, the place where it ought to be.
-        """
-        name = name.strip().replace("\\", "/")
-        last = name.rpartition("/")[2]
-        stem, _, suffix = last.rpartition(".")
-        candidates = self._images_by_stem.get(
-            class_key(stem if f".{suffix.lower()}" in SUFFIXES else last), []
-        )
-        if len(candidates) == 1:
-            return candidates[0]
-        if not candidates:
-            return os.path.normpath(os.path.join(os.path.dirname(label_file), name))
+    def folders(self, path: str) -> Folders:
+        """The folders between a file and its root; none for a file from elsewhere."""
+        return self._folders.get(folder_of(path), ())
 
-        def fit(candidate: str) -> tuple[bool, int, int, bool]:
-            image = Path(candidate)
-            folders = zip(image.parent.parts[::-1], name.split("/")[-2::-1], strict=False)
-            return (
-                self.split_of(image) in (split, None),
-                sum(ours == named for ours, named in folders),
-                2 * len(set(image.parent.parts) & set(label_file.parent.parts))
-                + (image.parent == label_file.parent),
-                image.name == last,
-            )
+    def split_of(self, path: str) -> str | None:
+        """The split that a file's folders are named after."""
+        return self._splits.get(self.folders(path))
 
-        best, second = sorted(candidates, key=fit, reverse=True)[:2]
-        if fit(best) == fit(second):
-            raise FrcnnError(f"{label_file}: cannot tell whether it labels {best} or {second}")
-        return best
-
-    def image_ids(self, paths: list[Path]) -> list[str]:
+    def ids(self, paths: list[str]) -> list[str]:
         """Stems where those are unique, else the paths below the root."""
-        stems = [path.stem for path in paths]
+        stems = [split_name(path)[0] for path in paths]
         if len(set(stems)) == len(stems):
             return stems
-        return [Path(os.path.relpath(path, self.root)).as_posix() for path in paths]
+        return [os.path.relpath(path, self.root).replace(os.sep, "/") for path in paths]

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from frcnn_cli.console import track
 from frcnn_cli.data.content.digest import content_digest
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.tree import split_in
+from frcnn_cli.data.folder_names import split_in
 
 K = TypeVar("K", bound=Hashable)
 Tail = tuple[str, ...]

@@ -1,11 +1,13 @@
 """What a model file says about itself. Imports no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from frcnn_cli.data.content.record import ImageRecord
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.models.config import ModelConfig
 
@@ -28,6 +30,8 @@ class Provenance:
     validation_map: float | None = None
     init: str | None = None
     """The name of the detector that training started from."""
+    seen: ImageRecord | None = None
+    """The images that this model and its ancestors trained on, by their content."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,21 @@ class _Versioned(msgspec.Struct):
     format_version: int
 
 
-def decode_versioned(text: str | bytes, kind: type[T], newest: int, path: Path) -> T:
+def decode_versioned(
+    text: str | bytes,
+    kind: type[T],
+    newest: int,
+    path: Path,
+    migrate: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
+) -> T:
     try:
-        if msgspec.json.decode(text, type=_Versioned).format_version > newest:
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version > newest:
             raise FrcnnError(f"{path} comes from a newer frcnn; upgrade to open it.")
+        if migrate and version < newest:
+            text = msgspec.json.encode(
+                migrate(msgspec.json.decode(text)) | {"format_version": newest}
+            )
         return msgspec.json.decode(text, type=kind)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, KeyError) as error:
         raise FrcnnError(f"{path} is damaged: {error}") from None

@@ -1,29 +1,39 @@
 """What a training run keeps on disk. Imports no torch."""
 
-from dataclasses import asdict, dataclass
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from frcnn_cli.data.content.record import ImageRecord
 from frcnn_cli.data.sources import dataset_name
-from frcnn_cli.errors import UsageError
+from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import RUNS, write_file
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.info import ModelInfo, Provenance, decode_versioned
 from frcnn_cli.models.zoo import BEST_WEIGHTS, CheckpointHints
+from frcnn_cli.training.migrations import migrate_run_config, migrate_run_result
 from frcnn_cli.training.recipe import Recipe
+from frcnn_cli.training.stored_split import SplitByContent, SplitByName
 
 FORMAT_VERSION = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunConfig:
-    dataset: str
+    """All that a run needs, resolved. The trainer only reads it."""
+
+    datasets: tuple[str, ...]
+    """Names or absolute paths."""
+    images: str | None = None
     train_split: str
-    validation_split: str | None
     held_out: tuple[str, ...]
-    """The images of `train_split` that validate instead, where there is no validation split."""
+    """For people: the ids of the training split's images that validate instead."""
     classes: tuple[str, ...]
+    label_ids: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
     model: ModelConfig
     recipe: Recipe
     pretrained: bool = True
@@ -33,6 +43,9 @@ class RunConfig:
     proposals_file: str | None = None
     """An absolute path, where the run does not use selective search."""
     format_version: int = FORMAT_VERSION
+    split: SplitByContent | SplitByName
+    seen: ImageRecord | None
+    """What the run's models record of their own and their ancestors' images."""
 
     @property
     def init_name(self) -> str | None:
@@ -43,7 +56,7 @@ class RunConfig:
     ) -> ModelInfo:
         """What a model file saved by this run says about itself."""
         provenance = Provenance(
-            dataset=dataset_name(self.dataset),
+            dataset=" + ".join(map(dataset_name, self.datasets)),
             split=self.train_split,
             images=images,
             epochs=epochs,
@@ -51,8 +64,9 @@ class RunConfig:
             validation_metric=metric,
             validation_map=score,
             init=self.init_name,
+            seen=self.seen,
         )
-        return ModelInfo(model, self.classes, provenance)
+        return ModelInfo(model, self.classes, provenance, self.label_ids)
 
 
 @dataclass(frozen=True)
@@ -62,6 +76,8 @@ class RunResult:
     validation_metric: str
     validation_map: float | None
     best_epoch: float
+    finished_at: float = field(default_factory=time.time)
+    """In seconds since 1970. Unlike a file's time, it survives copying."""
     format_version: int = FORMAT_VERSION
 
 
@@ -90,9 +106,15 @@ class RunFolder:
 
     @staticmethod
     def newest_finished() -> "RunFolder | None":
-        runs = [RunFolder(path.parent) for path in RUNS.glob(f"**/{BEST_WEIGHTS}")]
-        finished = [run for run in runs if run.result_file.exists()]
-        return max(finished, key=lambda run: run.result_file.stat().st_mtime_ns, default=None)
+        """Of a run and its copy, the one whose files are older."""
+        finished = []
+        for weights in RUNS.glob(f"**/{BEST_WEIGHTS}"):
+            with suppress(FrcnnError, OSError):  # Unfinished, or no run of ours.
+                run = RunFolder(weights.parent)
+                finished.append(
+                    (run.read_result().finished_at, -run.result_file.stat().st_ctime_ns, run.path)
+                )
+        return RunFolder(max(finished)[2]) if finished else None
 
     def discard(self, folder_too: bool) -> None:
         """Undo the start of a run that took no step."""
@@ -108,11 +130,19 @@ class RunFolder:
         if not self.is_run():
             raise UsageError(f"{self.path} is not a training run: it has no config.json of ours.")
         text = self.config_file.read_bytes()
-        return decode_versioned(text, RunConfig, FORMAT_VERSION, self.config_file)
+        return decode_versioned(
+            text, RunConfig, FORMAT_VERSION, self.config_file, migrate_run_config
+        )
 
     def read_result(self) -> RunResult:
         text = self.result_file.read_bytes()
-        return decode_versioned(text, RunResult, FORMAT_VERSION, self.result_file)
+        return decode_versioned(
+            text,
+            RunResult,
+            FORMAT_VERSION,
+            self.result_file,
+            partial(migrate_run_result, self.path),
+        )
 
 
 def write_json(path: Path, value: object) -> None:

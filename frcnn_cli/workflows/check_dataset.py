@@ -1,26 +1,30 @@
-"""What is in a dataset, and what may go wrong with it, before any training."""
+"""`check_dataset`: what is in a dataset, and what may go wrong with it, before any training."""
 
-from collections import defaultdict
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from frcnn_cli.data.class_names import class_key
+from frcnn_cli.data.accounting import liberties, unused_files
+from frcnn_cli.data.collection import open_collection
+from frcnn_cli.data.content.record import ImageRecord
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.duplicates import compare_pictures
-from frcnn_cli.data.labels import describe_repairs
-from frcnn_cli.data.sources import Source
-from frcnn_cli.errors import FrcnnError
-from frcnn_cli.models.presets import DISTILLED
+from frcnn_cli.data.division import divide
+from frcnn_cli.data.repairs import describe
+from frcnn_cli.files import new_run_folder
+from frcnn_cli.models.config import ModelConfig
+from frcnn_cli.models.zoo import locate
 from frcnn_cli.output.drawing import contact_sheet, thumbnail
-from frcnn_cli.training.setup.auto_anchor import (
-    best_anchor_iou,
-    fit_anchors,
-    fit_input,
-    input_sides,
-)
+from frcnn_cli.output.stamps import write_picture
+from frcnn_cli.training.setup.advice import advise
+from frcnn_cli.training.setup.auto_anchor import best_anchor_iou, input_sides
+from frcnn_cli.training.setup.options import TrainingOptions
+from frcnn_cli.training.setup.plan import describe_mirroring, fit_model
+from frcnn_cli.training.stored_split import in_content_order
+from frcnn_cli.workflows.keywords import NameOrPath, as_list, existing_path
+from frcnn_cli.workflows.lineage import info_of, record_of
 
 SHEET_IMAGES = 20
 
@@ -37,52 +41,78 @@ class BoxSizes:
 
 
 @dataclass(frozen=True)
-class Findings:
+class DatasetReport:
     format: str
     images: dict[str, int]
+    """By split, once the training side has lost what the scored side also has."""
     images_without_objects: dict[str, int]
     boxes: dict[str, dict[str, int]]
     """By class, then by split."""
     box_sizes: BoxSizes | None
-    repairs: list[str]
-    duplicates: list[list[str]]
+    repairs: list[str] = field(repr=False)
+    duplicates: list[list[str]] = field(repr=False)
     """Each is one picture, as it stands in different splits."""
     unreadable: list[str]
+    held_out: list[str] = field(repr=False)
+    """The images that `train` would validate on."""
+    unused: dict[str, list[str]] = field(repr=False)
+    """The image and label files that play no part, by reason."""
+    advice: list[str]
+    contact_sheet: Path
 
 
-def load_splits(source: Source) -> dict[str, Dataset]:
-    """The splits that training and evaluation use."""
-    used = (source.train_split, source.validation_split, source.test_split)
-    return {split: source.load(split, quiet=True) for split in dict.fromkeys(used) if split}
+def check_dataset(
+    dataset: NameOrPath | Iterable[NameOrPath],
+    *,
+    images: NameOrPath | None = None,
+    out: NameOrPath | None = None,
+) -> DatasetReport:
+    """Look into a dataset as `train` would with its defaults, as `frcnn data check` does.
 
-
-def examine(source: Source, splits: dict[str, Dataset]) -> Findings:
-    boxes: dict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(splits, 0))
-    spelled: dict[str, str] = {}
-    for split, dataset in splits.items():
-        counts = np.bincount(dataset.objects["label"], minlength=len(dataset.classes))
-        for name, count in zip(dataset.classes, counts.tolist(), strict=True):
-            boxes[spelled.setdefault(class_key(name), name)][split] = count
-    duplicates, unreadable = compare_pictures(splits)
-    return Findings(
-        format=source.format,
-        images={split: len(dataset) for split, dataset in splits.items()},
+    `dataset` is a set's name, a path, or a list of those. The contact sheet goes to `out`.
+    """
+    collection = open_collection(as_list("--dataset", dataset), existing_path("--images", images))
+    options = TrainingOptions().starting_from(collection)
+    start = locate(options.init) if options.init else None
+    division = divide(collection, record_of(start) if start else ImageRecord(), named_tests=True)
+    names = dict.fromkeys(name for part in division.parts for name in part.splits)
+    splits = {
+        name: Dataset.joined([part.splits[name] for part in division.parts if name in part.splits])
+        for name in names
+    }
+    train = in_content_order(division.train)
+    shown = train if len(train) else next(iter(splits.values()))
+    model = options.design(info_of(start).config if start else None)
+    if len(shown.objects):
+        model = fit_model(model, shown, options, collection.is_own, cuda=False)
+    mirroring = describe_mirroring(train) if collection.is_own and len(train.objects) else None
+    counts = {name: each.box_counts().tolist() for name, each in splits.items()}
+    sheet = (Path(out).expanduser() if out else new_run_folder("check")) / "contact-sheet.jpg"
+    write_picture(sheet, _draw_sheet(shown))
+    return DatasetReport(
+        format=collection.format,
+        images={name: len(each) for name, each in splits.items()},
         images_without_objects={
-            split: len(dataset) - len(np.unique(dataset.objects["image"]))
-            for split, dataset in splits.items()
+            name: len(each) - len(np.unique(each.objects["image"])) for name, each in splits.items()
         },
-        boxes=dict(boxes),
-        box_sizes=_box_sizes(next(iter(splits.values()))),
-        repairs=[line for dataset in splits.values() for line in describe_repairs(dataset, None)],
-        duplicates=duplicates,
-        unreadable=unreadable,
+        boxes={
+            label: {name: counts[name][at] for name in splits}
+            for at, label in enumerate(train.classes)
+        },
+        box_sizes=_box_sizes(model, shown),
+        repairs=describe("Labels", division.repairs | liberties(collection), None),
+        duplicates=division.duplicates,
+        unreadable=list(division.problems.values()),
+        held_out=division.validation.paths.tolist(),
+        unused=unused_files(collection, division.dropped),
+        advice=[*advise(division, model), *filter(None, [mirroring])],
+        contact_sheet=sheet,
     )
 
 
-def _box_sizes(dataset: Dataset) -> BoxSizes | None:
+def _box_sizes(model: ModelConfig, dataset: Dataset) -> BoxSizes | None:
     if not len(dataset.objects):
         return None
-    model = fit_anchors(fit_input(DISTILLED, dataset, cuda=False), dataset)
     sides = input_sides(model, dataset)
     return BoxSizes(
         model.input.short_side,
@@ -93,9 +123,8 @@ def _box_sizes(dataset: Dataset) -> BoxSizes | None:
     )
 
 
-def draw_sheet(dataset: Dataset) -> Image.Image:
-    part, pictures = dataset.sample(SHEET_IMAGES, 0), []
-    for image in range(len(part)):
-        with suppress(FrcnnError):  # `examine` names it.
-            pictures.append(thumbnail(part.path(image), part.truth(image), scores=False))
-    return contact_sheet(pictures)
+def _draw_sheet(dataset: Dataset) -> Image.Image:
+    part = dataset.sample(SHEET_IMAGES, 0)
+    return contact_sheet(
+        [thumbnail(part.path(at), part.truth(at), scores=False) for at in range(len(part))]
+    )

@@ -21,6 +21,7 @@ from frcnn_cli.models.checkpoint_options import CheckpointOptions, checkpoint_hi
 from frcnn_cli.models.config import WITH_RPN, SearchMode
 from frcnn_cli.models.overrides import Overrides
 from frcnn_cli.workflows.keywords import (
+    MOST_DEVICES,
     NameOrPath,
     as_list,
     as_typed,
@@ -28,15 +29,14 @@ from frcnn_cli.workflows.keywords import (
     require_choice,
     require_count,
 )
-from frcnn_cli.workflows.lookup import chosen_or_newest, info_of
+from frcnn_cli.workflows.lineage import info_of
+from frcnn_cli.workflows.lookup import chosen_or_newest
 from frcnn_cli.workflows.predict import (
     DatasetOptions,
     Outputs,
     Predictor,
     saved_outputs,
 )
-
-MOST_DEVICES = 64
 
 
 @dataclass(frozen=True, kw_only=True)

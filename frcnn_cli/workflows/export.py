@@ -14,7 +14,7 @@ from frcnn_cli import arguments
 from frcnn_cli.console import notice
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.media.images import load_picture
-from frcnn_cli.data.named import NAMED_SETS, is_downloaded
+from frcnn_cli.data.sources import is_at_hand
 from frcnn_cli.devices import require_device
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import UsageError
@@ -25,7 +25,6 @@ from frcnn_cli.inference.graph_cache import CachedGraph, favours_onnx
 from frcnn_cli.models.checkpoint_options import CheckpointOptions, checkpoint_hints
 from frcnn_cli.models.overrides import Overrides
 from frcnn_cli.models.zoo import ModelFiles
-from frcnn_cli.workflows.interim_lookup import TestSet, load_test_set, training_sets_of
 from frcnn_cli.workflows.keywords import (
     NameOrPath,
     as_list,
@@ -33,7 +32,8 @@ from frcnn_cli.workflows.keywords import (
     existing_path,
     require_count,
 )
-from frcnn_cli.workflows.lookup import chosen_or_newest
+from frcnn_cli.workflows.lineage import training_sets_of
+from frcnn_cli.workflows.lookup import TestSet, chosen_or_newest, load_test_set
 
 CALIBRATION_IMAGES = 32
 
@@ -116,10 +116,8 @@ def _protect(out: Path | None, inputs: Iterable[NameOrPath]) -> None:
 def _test_set(files: ModelFiles, datasets: list[str], images: Path | None) -> TestSet | None:
     """By default the model's own sets, if at hand: an export never starts a download unasked."""
     own = () if datasets else training_sets_of(files)[0]
-    at_hand = [is_downloaded(each) if each in NAMED_SETS else Path(each).exists() for each in own]
-    return (
-        load_test_set(datasets, images, None, files) if datasets or (own and all(at_hand)) else None
-    )
+    is_there = datasets or (own and all(map(is_at_hand, own)))
+    return load_test_set(datasets, images, None, files) if is_there else None
 
 
 def _write_graph(

@@ -8,6 +8,7 @@ from pathlib import Path
 from frcnn_cli.errors import UsageError
 
 NameOrPath = str | os.PathLike[str]
+MOST_DEVICES = 64
 
 
 def as_typed(value: NameOrPath) -> str:

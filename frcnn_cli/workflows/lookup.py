@@ -1,31 +1,44 @@
-"""What training runs decide for `eval` and `export`: which model, and which images to test on."""
+"""What `eval` and `export` take when they are not told: which model, and which images."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from frcnn_cli.console import counted, notice
+from frcnn_cli.data.accounting import liberties, unused_files
+from frcnn_cli.data.collection import Collection, join, open_collection
+from frcnn_cli.data.content.record import ImageRecord
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.named import NAMED_SETS
-from frcnn_cli.data.sources import Source, open_source
+from frcnn_cli.data.repairs import describe
+from frcnn_cli.data.sources import Source, is_at_hand
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.inference.engines import open_backend
-from frcnn_cli.models.info import ModelInfo, read_weights_info
+from frcnn_cli.geometry import Array
 from frcnn_cli.models.zoo import PUBLISHED, CheckpointHints, ModelFiles, locate
-from frcnn_cli.training.run_folder import RunConfig, RunFolder
+from frcnn_cli.training.run_folder import RunFolder
+from frcnn_cli.workflows.lineage import UNKNOWN, record_of, training_sets_of
 
 HELD_OUT = "held-out"
+MOST_TWINS_IN_A_BENCHMARK = 0.01
+"""A benchmark's own splits share a few near-copies, and its official score counts them."""
 
 
 class TestSet(NamedTuple):
-    source: Source
+    source: Collection
     split: str
     dataset: Dataset
+    seen: frozenset[str] | None = None
+    """The paths of those of its images that the model trained on; None where that is unknown."""
 
     def first(self, limit: int | None) -> Dataset:
         """The images to evaluate, which it announces."""
         part = self.dataset.subset(range(len(self.dataset))[:limit])
-        where = f"{self.source.locator} ({self.source.format}), {self.split}"
-        notice(f"Dataset: {where}: {counted(len(part), 'image')}")
+        notice(f"Dataset: {self.source.description}, {self.split}: {counted(len(part), 'image')}")
         return part
+
+    def seen_in(self, part: Dataset) -> int | None:
+        return None if self.seen is None else len(self.seen.intersection(part.paths.tolist()))
 
 
 def chosen_or_newest(model: str | None, hints: CheckpointHints) -> ModelFiles:
@@ -35,44 +48,79 @@ def chosen_or_newest(model: str | None, hints: CheckpointHints) -> ModelFiles:
     return files
 
 
-def load_test_set(dataset: str | None, split: str | None, model: ModelFiles | None) -> TestSet:
-    """The images to evaluate on: by default, ones that `model` was not trained on."""
-    dataset = dataset or (training_set_of(model) if model else None)
-    if not dataset:
+def load_test_set(
+    datasets: Sequence[str], images: Path | None, split: str | None, model: ModelFiles | None
+) -> TestSet:
+    """The images to evaluate on. Unless a `split` is named, none that `model` trained on."""
+    if model and not datasets:
+        datasets, own_images = training_sets_of(model)
+        images = images or own_images
+        for gone in (each for each in datasets if not is_at_hand(each, or_downloadable=True)):
+            raise UsageError(
+                f"The model's dataset is no longer at {gone}. Give its new place as --dataset."
+            )
+    if not datasets:
         raise UsageError("Give --dataset: the labels to score against.")
-    source, run = open_source(dataset), _run_of(model) if model else None
-    own = run if run and run.dataset == source.locator else None
-    if split is None:
-        split = HELD_OUT if own and source.test_split == own.train_split else source.test_split
-    if split != HELD_OUT:
-        return TestSet(source, split, source.load(split, need_images=model is not None))
-    if not (own and own.held_out):
-        raise UsageError(f"--split {HELD_OUT} needs a run that held images out of this dataset.")
-    held_out = source.load(own.train_split).having_ids(own.held_out)
-    if not len(held_out):
-        raise FrcnnError(f"The images that the run held out are no longer in {source.locator}.")
-    return TestSet(source, split, held_out)
+    collection = open_collection(datasets, images)
+    record = record_of(model) if model else UNKNOWN
+    if split == HELD_OUT and not record.trained:
+        raise UsageError(f"--split {HELD_OUT} needs a model that records what it trained on.")
+    _say_what_is_left_out(collection)
+
+    parts, names, seen = [], [], set[str]()
+    for source in collection.sources:
+        name = (source.train_split if split == HELD_OUT else split) or source.test_split
+        part = source.load(name, need_images=model is not None)
+        trained = _trained_on(part, source, record)
+        if split in (None, HELD_OUT) and trained.any():
+            notice(
+                f"Left out {trained.sum():,} of {counted(len(part), 'image')}, which the "
+                "model or an ancestor trained on"
+            )
+            part, name = part.where(~trained), HELD_OUT if name == source.train_split else name
+        else:
+            seen.update(part.paths[trained].tolist())
+        parts.append(part)
+        names.append(name)
+    dataset = join(parts)
+    if not len(dataset):
+        raise FrcnnError(
+            "Nothing is left to score: the model has trained on every one of these images, "
+            "or on copies of them. "
+            f"Give other images, or --split {collection.sources[0].test_split} to score these "
+            "all the same."
+        )
+    is_known = record.complete or _is_its_benchmark(model, collection, split)
+    if model and not is_known:
+        notice(
+            f"{model.name} does not record all the images that it and its ancestors trained "
+            "on, so eval cannot know whether these are among them."
+        )
+    return TestSet(
+        collection,
+        "+".join(dict.fromkeys(names)),
+        dataset,
+        frozenset(seen) if is_known or seen else None,
+    )
 
 
-def _run_of(model: ModelFiles) -> RunConfig | None:
-    run = RunFolder(model.file.parent)
-    return run.read_config() if run.is_run() else None
+def _trained_on(dataset: Dataset, source: Source, record: ImageRecord) -> Array:
+    if not record.trained:
+        return np.zeros(len(dataset), bool)
+    trained = record.trained_on(dataset)
+    is_official = not source.is_own and trained.mean() <= MOST_TWINS_IN_A_BENCHMARK
+    return np.zeros_like(trained) if is_official else trained
 
 
-def info_of(model: ModelFiles) -> ModelInfo:
-    """Without torch where possible."""
-    if model.is_checkpoint:
-        from frcnn_cli.models.model_file import load_any
-
-        return load_any(model)[1]
-    return read_weights_info(model.weights) if model.weights else open_backend(model, "cpu", 1).info
+def _is_its_benchmark(model: ModelFiles | None, collection: Collection, split: str | None) -> bool:
+    """A published model is known to have kept to COCO's official splits."""
+    return bool(
+        model and model.name in PUBLISHED and collection.locators == ("coco2017",) and not split
+    )
 
 
-def training_set_of(model: ModelFiles) -> str | None:
-    """What opens the dataset that `model` learnt from, where that is known."""
-    if model.is_checkpoint:
-        return "coco2017" if model.name in PUBLISHED else None
-    if run := _run_of(model):
-        return run.dataset
-    info = info_of(model)
-    return info.training.dataset if info.training and info.training.dataset in NAMED_SETS else None
+def _say_what_is_left_out(collection: Collection) -> None:
+    for line in describe("Labels", liberties(collection)) + describe(
+        "Not used", unused_files(collection, {})
+    ):
+        notice(line)

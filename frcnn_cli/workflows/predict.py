@@ -22,8 +22,8 @@ from frcnn_cli.models.overrides import Overrides
 from frcnn_cli.models.zoo import ModelFiles
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import CachedSearch
-from frcnn_cli.workflows.interim_lookup import TestSet, load_test_set
-from frcnn_cli.workflows.lookup import info_of
+from frcnn_cli.workflows.lineage import info_of
+from frcnn_cli.workflows.lookup import TestSet, load_test_set
 
 
 class DatasetOptions(NamedTuple):

@@ -1,76 +1,195 @@
-"""Starting and resuming a run. Labels are checked before the wait for torch."""
+"""`train`: starting and resuming a run. Labels are checked before the wait for torch."""
 
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 from filelock import FileLock, Timeout
 
+from frcnn_cli.arguments import SELECTIVE_SEARCH, SIDES, Numbers, parse_numbers, proposals_file
 from frcnn_cli.console import counted, notice
-from frcnn_cli.data.sources import open_source
 from frcnn_cli.devices import resolve_device, torch_device
-from frcnn_cli.distributed import ProcessGroup
+from frcnn_cli.distributed import ProcessGroup, run_distributed
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.files import new_run_folder
-from frcnn_cli.models.zoo import locate
-from frcnn_cli.training.run_folder import RunConfig, RunFolder, write_json
+from frcnn_cli.models.checkpoint_options import CheckpointOptions, split_training_options
+from frcnn_cli.models.config import Architecture, Schedule, SearchMode
+from frcnn_cli.models.overrides import Overrides
+from frcnn_cli.training.run_folder import RunConfig, RunFolder
+from frcnn_cli.training.setup.choices import Flip
 from frcnn_cli.training.setup.options import TrainingOptions
-from frcnn_cli.training.setup.plan import TrainingData, divide, plan_run
-from frcnn_cli.workflows.lookup import info_of
+from frcnn_cli.training.setup.plan import TrainingData
+from frcnn_cli.workflows.keywords import (
+    MOST_DEVICES,
+    NameOrPath,
+    as_list,
+    as_typed,
+    existing_path,
+    require_count,
+)
+from frcnn_cli.workflows.run_setup import create_run, reopen_run, restore_data
 
 
-def start_run(
-    dataset: str, options: TrainingOptions, out: Path | None, began: float, group: ProcessGroup
-) -> RunFolder:
+@dataclass(frozen=True)
+class TrainResult:
+    """A finished run. It serves as a path, so it can be given as `model` or `init`."""
+
+    path: Path
+    epochs: float
+    minutes: float
+    validation_metric: str
+    validation_map: float | None
+    """None where nothing was left to validate on."""
+    best_epoch: float
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+def train(
+    dataset: NameOrPath | Iterable[NameOrPath] | None = None,
+    *,
+    images: NameOrPath | None = None,
+    arch: Architecture | None = None,
+    preset: str | None = None,
+    backbone: str | None = None,
+    pretrained: bool = True,
+    init: NameOrPath | None = None,
+    epochs: int | None = None,
+    minutes: float | None = None,
+    batch: int | None = None,
+    lr: float | None = None,
+    flip: Flip | None = None,
+    seed: int = 0,
+    out: NameOrPath | None = None,
+    resume: NameOrPath | None = None,
+    device: str = "auto",
+    devices: int = 1,
+    schedule: Schedule = "joint",
+    shared: bool = True,
+    lambda_: float | None = None,
+    scales: Numbers | None = None,
+    proposals: NameOrPath = SELECTIVE_SEARCH,
+    mode: SearchMode | None = None,
+    proposal_count: int | None = None,
+    box_regression: bool = True,
+    **model: Unpack[CheckpointOptions],
+) -> TrainResult | None:
+    """Train a detector, as `frcnn train` does. Each keyword is one of that command's options.
+
+    `dataset` is a set's name, a path, or a list of those. `model` takes `size`, `anchor_sizes`
+    and `anchor_ratios`, and with a torchvision file as `init`, what that file cannot tell. The
+    result is None only under `torchrun`, in processes other than the main one.
+    """
+    began = time.time()
+    hints, design = split_training_options(init, **model)
+    listed = proposals_file(as_typed(proposals), SELECTIVE_SEARCH)
+    options = TrainingOptions(
+        arch=arch,
+        preset=preset,
+        backbone=backbone,
+        pretrained=pretrained,
+        init=None if init is None else as_typed(init),
+        hints=hints,
+        size=(design.short_side, design.long_side),
+        epochs=epochs,
+        minutes=minutes,
+        batch_size=batch,
+        learning_rate=lr,
+        flip=flip,
+        seed=seed,
+        schedule=schedule,
+        shared=shared,
+        anchor_sizes=design.anchor_sizes or (),
+        anchor_ratios=design.anchor_ratios or (),
+        balance=lambda_,
+        scales=tuple(map(int, parse_numbers("--scales", scales, SIDES[0], SIDES[-1]))),
+        proposals_file=str(listed) if listed else None,
+        overrides=Overrides(
+            proposal_count=proposal_count, mode=mode, box_regression=box_regression
+        ),
+    )
+    datasets, images = as_list("--dataset", dataset), existing_path("--images", images)
+    require_count("--devices", devices, MOST_DEVICES)
+    if resume is not None:
+        if out or options != TrainingOptions():
+            raise UsageError(
+                "--resume keeps the run's own settings, apart from its devices and its "
+                "dataset's place."
+            )
+        job = partial(_resume, Path(resume).expanduser(), datasets, images, began)
+    elif datasets:
+        job = partial(
+            _start,
+            datasets,
+            images,
+            options,
+            None if out is None else Path(out).expanduser(),
+            began,
+        )
+    else:
+        raise UsageError("Give --dataset, or --resume with a run folder.")
+    return run_distributed(job, device, devices)
+
+
+def _start(
+    datasets: list[str],
+    images: Path | None,
+    options: TrainingOptions,
+    out: Path | None,
+    began: float,
+    group: ProcessGroup,
+) -> TrainResult | None:
     """`began` is when, by `time.time`, the user's minutes started to count."""
     cuda = resolve_device(group.device) != "cpu"
-    loaded: list[TrainingData] = []  # The leader's; the others load their own.
+    loaded: list[TrainingData] = []  # The main process's; the others load their own.
 
     def create() -> tuple[RunFolder, RunConfig]:
-        run, config, data = _create(dataset, options, out, cuda, group.size)
+        run, config, data = create_run(datasets, images, options, out, cuda, group.size)
         loaded.append(data)
         return run, config
 
     run, config = group.on_main(create)
     try:
-        _train(run, config, loaded[0] if loaded else _load_data(config), began, group)
+        _train(run, config, loaded[0] if loaded else restore_data(config), began, group)
     except UsageError:
         # A wrong backbone name, say: the same --out must be free for the corrected call.
         if group.is_main:
             run.discard(folder_too=out is None)
         raise
-    return run
+    return _result_of(run) if group.is_main else None
 
 
-def resume_run(path: Path, began: float, group: ProcessGroup) -> RunFolder:
+def _resume(
+    path: Path,
+    datasets: list[str],
+    images: Path | None,
+    began: float,
+    group: ProcessGroup,
+) -> TrainResult | None:
     run = RunFolder(path)
     config = group.on_main(run.read_config)
     if group.on_main(run.result_file.exists):
         notice(f"{path} has finished already.")
     else:
-        _train(run, config, _load_data(config), began, group)
-    return run
+        _train(run, *reopen_run(run, config, datasets, images, group.is_main), began, group)
+    return _result_of(run) if group.is_main else None
 
 
-def _create(
-    dataset: str, options: TrainingOptions, out: Path | None, cuda: bool, processes: int
-) -> tuple[RunFolder, RunConfig, TrainingData]:
-    if out:
-        RunFolder.require_free(out)
-    source = open_source(dataset)
-    notice(f"Dataset: {source.locator} ({source.format})")
-    options = options.starting_from(source)
-    initial = info_of(locate(options.init, options.hints).with_weights()) if options.init else None
-    config, data = plan_run(source, options, initial, cuda, processes)
-    run = RunFolder(out or new_run_folder("train"))
-    write_json(run.config_file, config)
-    return run, config, data
-
-
-def _load_data(config: RunConfig) -> TrainingData:
-    source = open_source(config.dataset)
-    return divide(source, config, source.load(config.train_split))
+def _result_of(run: RunFolder) -> TrainResult:
+    result = run.read_result()
+    return TrainResult(
+        run.path,
+        result.epochs,
+        result.minutes,
+        result.validation_metric,
+        result.validation_map,
+        result.best_epoch,
+    )
 
 
 def _train(

@@ -15,8 +15,10 @@ def test_check_counts_and_finds_repairs_duplicates_and_bad_files(frcnn, tmp_path
     outcome = frcnn("data", "check", ".", "--json")
     (findings,) = outcome.records
     assert outcome.code == 1 and "d.jpg" in outcome.err
-    assert findings["boxes"] == {"cat": {"train": 1, "test": 1}}
-    assert findings["images_without_objects"] == {"train": 1, "test": 1}
+    assert findings["boxes"] == {"cat": {"train": 0, "test": 1}}
+    assert findings["images_without_objects"] == {"train": 1, "test": 0}
+    unused = [path[-5:] for paths in findings["unused"].values() for path in paths]
+    assert sorted(unused) == ["a.png", "a.xml", "d.jpg", "d.xml"]
     assert "clipped" in findings["repairs"][0] and findings["box_sizes"]["share_fitting"] == 1
     assert [[name[-5:] for name in copies] for copies in findings["duplicates"]] == [
         ["a.png", "c.jpg"]

@@ -8,7 +8,10 @@ from tests.helpers import save_image, save_json
 def labels(**changes):
     return {
         "images": [{"id": "7", "file_name": "C:\\shots\\a.jpg"}, {"id": 9, "file_name": "b.jpg"}],
-        "categories": [{"id": 0, "name": "parent"}, {"id": 5, "name": "cat"}],
+        "categories": [
+            {"id": 0, "name": "parent"},
+            {"id": 5, "name": "cat", "supercategory": "parent"},
+        ],
         "annotations": [{"id": 0, "image_id": 7, "category_id": "5", "bbox": [10, 20, 30, 40]}],
     } | changes
 

@@ -33,7 +33,8 @@ def test_bare_folders_with_a_list_of_names(tmp_path):
     write(tmp_path / "a.txt", "1 0,5 0,5 1 1")
     write(tmp_path / "classes.txt", "cat\ndog\n")
     dataset = open_source(str(tmp_path)).load("all")
-    assert dataset.classes == ("dog",) and dataset.objects["box"].tolist() == [[0, 0, 100, 80]]
+    assert dataset.classes == ("cat", "dog") and dataset.objects["label"].tolist() == [1]
+    assert dataset.objects["box"].tolist() == [[0, 0, 100, 80]]
 
 
 @pytest.mark.parametrize(

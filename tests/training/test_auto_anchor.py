@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from frcnn_cli.data.dataset import OBJECT, Dataset
-from frcnn_cli.data.sources import open_source
-from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import COMPACT, PRESETS
 from frcnn_cli.training.setup.auto_anchor import (
@@ -17,7 +15,7 @@ from frcnn_cli.training.setup.auto_anchor import (
     make_room_for_detections,
 )
 from frcnn_cli.training.setup.options import TrainingOptions
-from frcnn_cli.training.setup.plan import plan_run
+from frcnn_cli.workflows.run_setup import create_run
 
 
 def dataset_of(width, height, count=5):
@@ -58,8 +56,7 @@ def test_room_for_detections_leaves_a_paper_s_other_settings():
 
 
 def test_a_preset_of_the_same_layers_takes_over_a_detector_s_weights(shapes):
-    initial = ModelInfo(PRESETS["efficient"], ("cat",))
-    request = TrainingOptions(preset="distilled", init="voc-compact")
-    config, _ = plan_run(open_source(str(shapes)), request, initial, False, 1)
+    options = TrainingOptions(preset="distilled", init="voc-compact")
+    _, config, _ = create_run([str(shapes)], None, options, None, False, 1)
     assert config.init and config.model.output == PRESETS["distilled"].output
     assert config.recipe.teacher and config.recipe.augmentation.mosaic

@@ -1,9 +1,8 @@
 """COCO JSON."""
 
 import codecs
+import os
 import re
-from collections import defaultdict
-from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -13,12 +12,14 @@ import msgspec
 import numpy as np
 
 from frcnn_cli.data.dataset import OBJECT
-from frcnn_cli.data.labels import RawImage, RawLabels
+from frcnn_cli.data.formats.mentions import locate_images, splits_of_files
+from frcnn_cli.data.labels import RawImage, RawLabels, Reading
 from frcnn_cli.data.text import parse_json, read_text
-from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_in
+from frcnn_cli.data.tree import Tree, split_name
 from frcnn_cli.errors import FrcnnError
 
 Id = int | float | str
+_Side = Annotated[float, msgspec.Meta(gt=-(2**31), lt=2**31)]
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 
 
@@ -26,8 +27,8 @@ _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_
 class _Image(msgspec.Struct, gc=False):
     id: Id
     file_name: str = ""
-    width: float | None = None
-    height: float | None = None
+    width: _Side | None = None
+    height: _Side | None = None
 
 
 class _Annotation(msgspec.Struct, gc=False):
@@ -41,6 +42,7 @@ class _Annotation(msgspec.Struct, gc=False):
 class _Category(msgspec.Struct):
     id: Id
     name: Annotated[str, msgspec.Meta(pattern=r"\S")] | int
+    supercategory: str | int | None = None
 
 
 class _File(msgspec.Struct):
@@ -54,32 +56,38 @@ def id_text(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def _is_coco(path: Path) -> bool:
-    with path.open("rb") as file:
+def _is_coco(path: str) -> bool:
+    with open(path, "rb") as file:
         start = file.read(1 << 16).replace(b"\0", b"")
     keys = rb'"(images|annotations|categories)"\s*:\s*\['
-    return not path.name.startswith(_OTHER_TASKS) and bool(re.search(keys, start))
+    return not split_name(path)[0].startswith(_OTHER_TASKS) and bool(re.search(keys, start))
 
 
-def find_splits(tree: Tree) -> Splits:
-    groups = defaultdict(list)
-    for path in filter(_is_coco, tree.files(".json")):
-        groups[split_in(path.stem) or tree.split_of(path) or WHOLE].append(path)
-    return {split: partial(_read_only, tree, paths, split) for split, paths in groups.items()}
+def read(tree: Tree, named: Path | None = None) -> Reading | None:
+    """The `named` file, or else all of the tree's."""
+    files = [str(named)] if named else list(filter(_is_coco, tree.files(".json")))
+    parts = [read_file(Path(file)) for file in files]
+    return (
+        locate_images(tree, list(zip(splits_of_files(tree, files), parts, strict=True)))
+        if files
+        else None
+    )
 
 
-def _read_only(tree: Tree, paths: list[Path], split: str) -> RawLabels:
-    if len(paths) > 1:
-        names = ", ".join(map(str, paths))
-        raise FrcnnError(f"Several COCO files could be meant ({names}); name one of them.")
-    return read_file(paths[0], tree, split)
+def read_official(path: Path, images: Path) -> RawLabels:
+    labels = read_file(path)
+    labels.images[:] = [
+        image._replace(path=f"{images}{os.sep}{image.path}") for image in labels.images
+    ]
+    return labels
 
 
-def read_file(path: Path, tree: Tree, split: str | None) -> RawLabels:
+def read_file(path: Path) -> RawLabels:
+    """Each image's path is still the `file_name` that the file states."""
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8)  # As text it would take twice as long.
     try:
         file = msgspec.json.decode(text, type=_File, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         parse_json(read_text(path), path)  # Names the line, if the JSON itself is broken.
         raise FrcnnError(f"{path}: not COCO labels: {error}") from None
 
@@ -90,9 +98,9 @@ def read_file(path: Path, tree: Tree, split: str | None) -> RawLabels:
     images, label_file = [], str(path)
     for at in order:
         image = file.images[at]
-        size = (round(image.width), round(image.height)) if image.width and image.height else None
-        found = tree.find_image(image.file_name, path, split)
-        images.append(RawImage(ids[at], found, size, f"{label_file} ({image.file_name})"))
+        width, height = round(image.width or 0), round(image.height or 0)
+        size = (width, height) if width > 0 < height else None
+        images.append(RawImage(ids[at], image.file_name, label_file, size, f" ({image.file_name})"))
     category_ids = [id_text(category.id) for category in file.categories]
 
     rows = file.annotations
@@ -102,10 +110,25 @@ def read_file(path: Path, tree: Tree, split: str | None) -> RawLabels:
     objects["box"] = np.fromiter(chain.from_iterable(row.bbox for row in rows), float).reshape(
         -1, 4
     )
+    if len(rows) and objects["box"].max() <= 1 and (objects["box"] % 1).any():
+        raise FrcnnError(
+            f"{path}: its boxes are fractions of the image, and COCO's are [x, y, width, height] "
+            "in pixels. Multiply them by each image's size."
+        )
     objects["box"][:, 2:] += objects["box"][:, :2]
     objects["area"] = [row.area or 0 for row in rows]
     objects["crowd"] = [bool(row.iscrowd) for row in rows]
-    return RawLabels(images, [str(each.name) for each in file.categories], objects, category_ids)
+    names, above = (
+        [str(each.name) for each in file.categories],
+        {each.supercategory for each in file.categories},
+    )
+    uses = np.bincount(objects["label"], minlength=len(names))
+    parents = [
+        at
+        for at, each in enumerate(file.categories)
+        if not uses[at] and each.name in above and each.name != each.supercategory
+    ]
+    return RawLabels(images, names, objects, category_ids, parents=parents)
 
 
 def _places(rows: list[_Annotation], field: str, declared: list[str], path: Path) -> list[int]:

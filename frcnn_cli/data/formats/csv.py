@@ -4,15 +4,16 @@ import csv
 import io
 import re
 from collections import defaultdict
-from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from frcnn_cli.data.labels import LARGEST_FRACTION, RawImage, RawLabels, RawObject
+from frcnn_cli.data.folder_names import split_named
+from frcnn_cli.data.formats.mentions import locate_images, splits_of_files
+from frcnn_cli.data.labels import LARGEST_FRACTION, RawImage, RawLabels, RawObject, Reading
 from frcnn_cli.data.media.images import SUFFIXES
-from frcnn_cli.data.text import parse_number, read_text
-from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_in, split_named
+from frcnn_cli.data.text import parse_number, parse_size, read_text
+from frcnn_cli.data.tree import Tree
 from frcnn_cli.errors import FrcnnError
 
 MOST_TITLE_ROWS = 20
@@ -54,31 +55,41 @@ class _Layout(NamedTuple):
 
 
 class _Row(NamedTuple):
-    file: Path
-    place: str
+    file: str
+    line: int
     layout: _Layout
     cells: dict[str, str]
 
-
-def find_splits(tree: Tree) -> Splits:
-    files = [path for path in tree.files(".csv", ".tsv") if _may_hold_boxes(path)]
-    return splits_of(files, tree) if files else {}
-
-
-def _may_hold_boxes(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(1 << 14).replace(b"\0", b"").decode(errors="replace")
-    return _find_layout(start, path) is not None
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.line}"
 
 
-def splits_of(files: list[Path], tree: Tree) -> Splits:
-    groups = defaultdict(list)
-    for path in files:
-        whole_file = split_in(path.stem) or tree.split_of(path) or WHOLE
-        for row in _rows(path):
+def read(tree: Tree, named: Path | None = None) -> Reading | None:
+    """The `named` file, or else all of the tree's."""
+    files = [str(named)] if named else list(filter(_may_hold_boxes, tree.files(".csv", ".tsv")))
+    parts = []
+    for file, whole_file in zip(files, splits_of_files(tree, files), strict=True):
+        groups = defaultdict(list)
+        for row in _rows(Path(file)):
             word = row.cells.get("split", "")
             groups[split_named(word) or word or whole_file].append(row)
-    return {split: partial(_read, tree, rows, split) for split, rows in groups.items()}
+        parts += [(split, _gather(rows)) for split, rows in groups.items()]
+    if not parts:
+        return None
+    if len({part.relative for _, part in parts if len(part.objects)}) > 1:
+        raise FrcnnError(f"{', '.join(files)}: some boxes are in pixels, and others in fractions.")
+    reading = locate_images(tree, parts)
+    for split, labels in reading.splits.items():
+        labels = labels.without_repeats()
+        reading.splits[split] = labels.with_ids(tree.ids([image.path for image in labels.images]))
+    return reading
+
+
+def _may_hold_boxes(path: str) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(1 << 14).replace(b"\0", b"").decode(errors="replace")
+    return _find_layout(start, Path(path)) is not None
 
 
 def _find_layout(text: str, path: Path) -> _Layout | None:
@@ -124,7 +135,7 @@ def _rows(path: Path) -> list[_Row]:
         skipinitialspace=True,
         strict=True,
     )
-    rows, width = [], 0
+    rows, width, file = [], 0, str(path)
     try:
         for number, cells in enumerate(reader, start=1):
             width = len(cells) if number <= layout.skipped_rows else width or len(cells)
@@ -134,7 +145,7 @@ def _rows(path: Path) -> list[_Row]:
                 raise csv.Error("more cells than headings; quote any value that holds a separator")
             cells += [""] * width
             named = {column: _plain(cells[at]) for column, at in layout.columns.items()}
-            rows.append(_Row(path, f"{path}, line {reader.line_num}", layout, named))
+            rows.append(_Row(file, reader.line_num, layout, named))
     except csv.Error as error:
         raise FrcnnError(f"{path}, line {reader.line_num}: {error}") from None
     return rows
@@ -165,27 +176,21 @@ def _box(row: _Row) -> tuple[float, float, float, float]:
     return x, y, x + third, y + fourth
 
 
-def _read(tree: Tree, rows: list[_Row], split: str) -> RawLabels:
-    if len(files := {row.file for row in rows}) > 1:
-        raise FrcnnError(
-            f"Several tables could be meant ({', '.join(sorted(map(str, files)))}); name one."
-        )
+def _gather(rows: list[_Row]) -> RawLabels:
     firsts: dict[str, tuple[int, _Row]] = {}
-    find = cache(lambda name: tree.find_image(name, rows[0].file, split))
     objects = []
     for row in rows:
         if not row.cells["image"]:
             raise FrcnnError(f"{row.place}: the row names no image")
-        image, _ = firsts.setdefault(find(row.cells["image"]), (len(firsts), row))
+        image, _ = firsts.setdefault(row.cells["image"], (len(firsts), row))
         if any(row.cells[column] for column in row.layout.form):  # Else, an image with no object.
             if not row.cells["name"]:
                 raise FrcnnError(f"{row.place}: the box has no class")
             difficult = row.cells.get("difficult", "").lower() in ("1", "true")
             objects.append(RawObject(image, row.cells["name"], _box(row), difficult))
-    ids = tree.image_ids([Path(path) for path in firsts])
     images = [
-        RawImage(image_id, path, _stated_size(row), row.place)
-        for image_id, (path, (_, row)) in zip(ids, firsts.items(), strict=True)
+        RawImage(name, name, row.file, _stated_size(row), f", line {row.line}")
+        for name, (_, row) in firsts.items()
     ]
     relative = bool(objects) and max(max(each.box) for each in objects) <= LARGEST_FRACTION
     return RawLabels.gather(images, objects, relative=relative)
@@ -194,5 +199,4 @@ def _read(tree: Tree, rows: list[_Row], split: str) -> RawLabels:
 def _stated_size(row: _Row) -> tuple[int, int] | None:
     if not (row.cells.get("width") and row.cells.get("height")):
         return None
-    size = round(_number(row, "width")), round(_number(row, "height"))
-    return size if min(size) > 0 else None
+    return parse_size(_number(row, "width"), _number(row, "height"), row.place)

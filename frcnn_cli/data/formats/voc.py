@@ -1,74 +1,74 @@
 """PASCAL VOC XML: a devkit, or labelImg's files beside or near the images."""
 
-from collections import defaultdict
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from xml.etree import ElementTree
 
-from frcnn_cli.data.labels import RawImage, RawLabels, RawObject
-from frcnn_cli.data.media.images import SUFFIXES
-from frcnn_cli.data.text import parse_number, read_lines
-from frcnn_cli.data.tree import WHOLE, Splits, Tree, split_named
+from frcnn_cli.data.formats.lists import split_up
+from frcnn_cli.data.labels import RawImage, RawLabels, RawObject, Reading
+from frcnn_cli.data.pairing.by_stem import pair_by_stem
+from frcnn_cli.data.text import parse_number, parse_size, read_lines
+from frcnn_cli.data.tree import Tree, split_name
 from frcnn_cli.errors import FrcnnError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def find_splits(tree: Tree) -> Splits:
-    files = tree.files(".xml")
-    if not any(
-        b"<annotation" in path.read_bytes()[:4096].replace(b"\0", b"").lower() for path in files
-    ):
-        return {}
-    lists = [
-        path
-        for path in tree.files(".txt")
-        if split_named(path.stem) and path.parent.name.lower() in ("main", "imagesets")
+def read(tree: Tree) -> Reading | None:
+    if not any(map(_is_voc, tree.files(".xml"))):
+        return None
+    whole = _read_files(tree.files(".xml"))
+    pairs = pair_by_stem(tree, {str(image.label_file): image.path for image in whole.images})
+    reading = Reading({}, unused=pairs.unused(), notes=pairs.notes)
+    for at, image in enumerate(whole.images):
+        file = str(image.label_file)
+        path = pairs.images.get(file)
+        missing = f"{file[:-4]}{split_name(image.path)[1] or '.jpg'}"
+        whole.images[at] = RawImage("", path or missing, file, image.stated_size, "", bool(path))
+    whole = whole.select(
+        [at for at, image in enumerate(whole.images) if image.label_file not in reading.unused]
+    )
+    split_up(tree, whole, [str(image.label_file) for image in whole.images], reading)
+    return reading
+
+
+def read_official(listing: Path) -> RawLabels:
+    """A split of a devkit that is laid out as it was published."""
+    kit, ids = listing.parents[2], [line for _, line in read_lines(listing)]
+    labels = _read_files([str(kit / "Annotations" / f"{id}.xml") for id in ids])
+    labels.images[:] = [
+        image._replace(id=id, path=str(kit / "JPEGImages" / f"{id}.jpg"))
+        for id, image in zip(ids, labels.images, strict=True)
     ]
-    if len(kits := {path.parent for path in lists}) > 1:
-        names = ", ".join(sorted(map(str, kits)))
-        raise FrcnnError(f"{tree.root} holds several datasets ({names}); name one of them.")
-    if lists:
-        return {
-            str(split_named(path.stem)): partial(_read_listed, tree, path, files) for path in lists
-        }
-    groups = defaultdict(list)
-    for path in files:
-        groups[tree.split_of(path) or WHOLE].append(path)
-    return {split: partial(_read_files, tree, paths) for split, paths in groups.items()}
+    return labels
 
 
-def _read_listed(tree: Tree, listing: Path, files: list[Path]) -> RawLabels:
-    by_stem = {path.stem: path for path in files}
-    listed = []
-    for number, line in read_lines(listing):
-        path = by_stem.get(line) or by_stem.get(Path(line).stem)
-        if path is None:
-            raise FrcnnError(f"{listing}, line {number}: there is no {line}.xml")
-        listed.append(path)
-    return _read_files(tree, list(dict.fromkeys(listed)))
+def _is_voc(path: str) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(4096).replace(b"\0", b"").lower()
+    return b"<annotation" in start and b"<annotations" not in start
 
 
-def _read_files(tree: Tree, files: list[Path]) -> RawLabels:
+def _read_files(files: list[str]) -> RawLabels:
+    """Each image's path is still the `filename` that its file states, which may be stale."""
     images: list[RawImage] = []
     objects = []
-    for image_id, path in zip(tree.image_ids(files), files, strict=True):
+    for path in files:
         root = _parse(path)
-        if root.tag != "annotation":
-            continue
-        objects += [_object(each, len(images), str(path)) for each in root.findall("object")]
-        # `filename` goes stale when files are renamed, so it only breaks ties.
-        suffix = Path(root.findtext("filename", "").strip()).suffix
-        name = path.stem + (suffix if suffix.lower() in SUFFIXES else ".jpg")
-        image = tree.find_image(name, path, tree.split_of(path))
-        images.append(RawImage(image_id, image, _stated_size(root, path), str(path)))
+        if root.tag == "annotation":
+            objects += [_object(each, len(images), path) for each in root.findall("object")]
+            size = parse_size(
+                root.findtext("size/width"), root.findtext("size/height"), f"{path}: <size>"
+            )
+            images.append(RawImage("", root.findtext("filename", "").strip(), path, size))
     return RawLabels.gather(images, objects, inclusive=True)
 
 
-def _parse(path: Path) -> ElementTree.Element:
+def _parse(path: str) -> ElementTree.Element:
     """With tags in lower case and free of any namespace."""
     try:
-        root = ElementTree.fromstring(path.read_bytes())
+        with open(path, "rb", buffering=0) as file:
+            root = ElementTree.fromstring(file.read())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise FrcnnError(f"{path}: broken XML: {error}") from None
     for element in root.iter():
@@ -79,14 +79,6 @@ def _parse(path: Path) -> ElementTree.Element:
 @lru_cache(maxsize=256)
 def _plain_tag(tag: str) -> str:
     return tag.rpartition("}")[2].lower()
-
-
-def _stated_size(root: ElementTree.Element, path: Path) -> tuple[int, int] | None:
-    width, height = (
-        round(parse_number(root.findtext(f"size/{side}", "").strip() or "0", f"{path}: <{side}>"))
-        for side in ("width", "height")
-    )
-    return (width, height) if width > 0 and height > 0 else None
 
 
 def _object(element: ElementTree.Element, image: int, path: str) -> RawObject:

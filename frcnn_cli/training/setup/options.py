@@ -1,9 +1,11 @@
 """The options of `frcnn train`, and the design that they ask for. Imports no torch."""
 
+import math
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 from frcnn_cli.console import notice
-from frcnn_cli.data.sources import Source
+from frcnn_cli.data.collection import Collection
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.config import (
     CLASSIC_BACKBONES,
@@ -13,17 +15,19 @@ from frcnn_cli.models.config import (
     OutputConfig,
     RpnConfig,
     Schedule,
+    SearchMode,
 )
 from frcnn_cli.models.overrides import Overrides
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.presets import PRESETS
 from frcnn_cli.models.zoo import BUNDLED, CheckpointHints
 from frcnn_cli.training.recipe import PRESET_RECIPES
+from frcnn_cli.training.setup.choices import Flip
 
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    """None and empty leave the choice to us."""
+    """What the user asked for. Where a field is None or empty, the plan chooses from the data."""
 
     arch: Architecture | None = None
     preset: str | None = None
@@ -36,6 +40,7 @@ class TrainingOptions:
     minutes: float | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
+    flip: Flip | None = None
     seed: int = 0
     schedule: Schedule = "joint"
     shared: bool = True
@@ -46,6 +51,38 @@ class TrainingOptions:
     proposals_file: str | None = None
     overrides: Overrides = field(default_factory=Overrides)
 
+    def __post_init__(self) -> None:
+        choices = {
+            "--arch": (self.arch, Architecture),
+            "--flip": (self.flip, Flip),
+            "--schedule": (self.schedule, Schedule),
+            "--mode": (self.overrides.mode, SearchMode),
+        }
+        for option, (value, kind) in choices.items():
+            if value is not None and value not in get_args(kind):
+                raise UsageError(f"{option} takes {', '.join(get_args(kind))}, not '{value}'.")
+        for option, number in {
+            "--minutes": self.minutes,
+            "--lr": self.learning_rate,
+            "--lambda": self.balance,
+        }.items():
+            if number is not None and not (
+                isinstance(number, int | float) and 0 < number < math.inf
+            ):
+                raise UsageError(f"{option} takes a number above 0.")
+        counts = {
+            "--epochs": (self.epochs, 1, 10**6),
+            "--batch": (self.batch_size, 1, 4096),
+            "--seed": (self.seed, 0, 2**31 - 1),
+        }
+        for option, (count, least, most) in counts.items():
+            if count is not None and not (isinstance(count, int) and least <= count <= most):
+                raise UsageError(f"{option} takes a whole number from {least} to {most:,}.")
+        if self.epochs and self.minutes:
+            raise UsageError("Give --epochs or --minutes, not both.")
+        if self.init and self.sets_layers:
+            raise UsageError("--init brings its own layers; give it no --backbone or anchors.")
+
     @property
     def sets_anchors(self) -> bool:
         return bool(self.anchor_sizes or self.anchor_ratios)
@@ -54,11 +91,11 @@ class TrainingOptions:
     def sets_layers(self) -> bool:
         return bool(self.backbone or self.sets_anchors or not self.pretrained)
 
-    def starting_from(self, source: Source) -> "TrainingOptions":
+    def starting_from(self, collection: Collection) -> "TrainingOptions":
         """A user's own set starts from the bundled detector, unless another design is asked for."""
         other_method = self.arch not in (None, "faster-rcnn")
         chosen = self.init or self.preset or self.sets_layers or other_method
-        return self if chosen or not source.is_own else replace(self, init=BUNDLED)
+        return self if chosen or not collection.is_own else replace(self, init=BUNDLED)
 
     def design(self, initial: ModelConfig | None) -> ModelConfig:
         model = _as_our_own(initial) if initial and not self.preset else self._from_preset()

@@ -1,28 +1,35 @@
-"""Choosing a new run's data, model and recipe from what the user asked for."""
+"""The one place where a new run's options and data become its configuration."""
 
 import math
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from frcnn_cli.data.class_names import match_classes
+from frcnn_cli.console import notice
+from frcnn_cli.data.collection import Collection
+from frcnn_cli.data.content.record import ImageRecord
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.sources import Source
-from frcnn_cli.errors import FrcnnError
+from frcnn_cli.data.division import Division
+from frcnn_cli.data.repairs import some_of
+from frcnn_cli.data.sources import label_ids
 from frcnn_cli.evaluation.proposal_files import read_proposals
 from frcnn_cli.evaluation.scoring import proposals_for
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.info import ModelInfo
 from frcnn_cli.models.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.zoo import absolute
 from frcnn_cli.proposals.sources import ProposalSource
 from frcnn_cli.training.recipe import PRESET_RECIPES, Recipe, paper_recipe
 from frcnn_cli.training.run_folder import RunConfig
-from frcnn_cli.training.setup.auto_anchor import fit_anchors, fit_input, fit_to_crowds
+from frcnn_cli.training.setup.auto_anchor import (
+    fit_anchors,
+    fit_input,
+    fit_to_crowds,
+    make_room_for_detections,
+)
+from frcnn_cli.training.setup.mirroring import mirrored_classes
 from frcnn_cli.training.setup.options import TrainingOptions
+from frcnn_cli.training.stored_split import SplitByContent, in_content_order
 
-HELD_OUT_SHARE = 0.15
-MOST_HELD_OUT = 200
 CUDA_BATCH_SIZE = 16
 HEAVY_MODEL_RATE = 2e-4
 # A small set is repeated until about this many images have been seen.
@@ -39,57 +46,85 @@ class TrainingData(NamedTuple):
 
 
 def plan_run(
-    source: Source, options: TrainingOptions, initial: ModelInfo | None, cuda: bool, processes: int
+    collection: Collection,
+    division: Division,
+    options: TrainingOptions,
+    design: ModelConfig,
+    ancestors: ImageRecord,
+    cuda: bool,
+    processes: int,
 ) -> tuple[RunConfig, TrainingData]:
-    model = options.design(initial.config if initial else None)
-    if source.train_split is None:
-        raise FrcnnError(
-            f"{source.locator} has no training split, only {', '.join(source.splits)}."
-        )
-    labelled = source.load(source.train_split)
-    if not labelled.classes:
-        raise FrcnnError(f"The {source.train_split} split of {source.locator} has no boxes.")
-    held_out: tuple[str, ...] = ()
-    if source.validation_split is None:
-        if len(labelled) < 2:
-            raise FrcnnError("Training needs two images or more, since one is kept to validate.")
-        count = min(MOST_HELD_OUT, math.ceil(HELD_OUT_SHARE * len(labelled)))
-        held_out = tuple(labelled.sample(count, options.seed).ids.tolist())
-    if source.is_own and model.is_light:
-        model = fit_input(model, labelled, cuda)
-    model = replace(model, input=model.input.with_sides(*options.size))
-    if source.is_own and not options.sets_anchors:
-        model = fit_anchors(model, labelled)
+    """`design` is the model that the options ask for, before it is fitted to the data."""
+    train, validation = in_content_order(division.train), in_content_order(division.validation)
+    model = fit_model(design, train, options, collection.is_own, cuda)
+    recipe = _choose_recipe(
+        options, model, len(train) if collection.is_own else None, cuda, processes
+    )
+    first = collection.sources[0]
     config = RunConfig(
-        dataset=source.locator,
-        train_split=source.train_split,
-        validation_split=source.validation_split,
-        held_out=held_out,
-        classes=labelled.classes,
-        model=options.overrides.apply(fit_to_crowds(model, labelled)),
-        recipe=_choose_recipe(
-            options, model, len(labelled) if source.is_own else None, cuda, processes
+        datasets=collection.locators,
+        images=str(collection.images) if collection.images else None,
+        train_split="+".join(
+            dict.fromkeys(filter(None, (each.train_split for each in collection.sources)))
         ),
+        held_out=tuple(sorted(division.held_out)),
+        classes=train.classes,
+        label_ids=label_ids(first, train.classes),
+        model=options.overrides.apply(model),
+        recipe=_with_flips(recipe, options, train, collection.is_own),
         pretrained=options.pretrained,
         init=options.init and absolute(options.init),
         init_hints=options.hints,
         proposals_file=options.proposals_file,
+        split=SplitByContent.of(train, validation),
+        seen=ancestors.extended(train, division.scored),
     )
-    return config, divide(source, config, labelled)
+    return config, training_data(config, train, validation, collection.metric)
 
 
-def divide(source: Source, config: RunConfig, labelled: Dataset) -> TrainingData:
-    """Split `labelled` as the run's configuration says."""
-    if match_classes(labelled.classes, config.classes) != list(range(len(config.classes))):
-        raise FrcnnError(f"The classes of {source.locator} have changed since this run began.")
-    if config.validation_split:
-        train, validation = labelled, source.load(config.validation_split)
-        parts = [train, validation]
-    else:
-        train, validation = (labelled.having_ids(config.held_out, out) for out in (True, False))
-        parts = [labelled]
-    listed = read_proposals(Path(config.proposals_file), *parts) if config.proposals_file else None
-    return TrainingData(train, validation, source.metric, proposals_for(config.model, listed))
+def training_data(
+    config: RunConfig, train: Dataset, validation: Dataset, metric: str
+) -> TrainingData:
+    listed = None
+    if config.proposals_file:
+        listed = read_proposals(Path(config.proposals_file), Dataset.joined([train, validation]))
+    return TrainingData(train, validation, metric, proposals_for(config.model, listed))
+
+
+def fit_model(
+    model: ModelConfig, train: Dataset, options: TrainingOptions, is_own: bool, cuda: bool
+) -> ModelConfig:
+    """A paper's preset keeps the paper's settings, whatever the data."""
+    is_paper_s = options.preset in PAPER_PRESETS
+    if is_own and model.is_light and not is_paper_s:
+        model = fit_input(model, train, cuda)
+    model = replace(model, input=model.input.with_sides(*options.size))
+    if is_paper_s:
+        return make_room_for_detections(model, train)
+    if is_own and not options.sets_anchors:
+        model = fit_anchors(model, train)
+    return fit_to_crowds(model, train)
+
+
+def describe_mirroring(train: Dataset) -> str | None:
+    pairs = [" and ".join(pair) for pair in mirrored_classes(train)]
+    return (
+        f"Training flips no image, since these classes mirror each other: {some_of(pairs)}. "
+        "--flip overrides that."
+        if pairs
+        else None
+    )
+
+
+def _with_flips(recipe: Recipe, options: TrainingOptions, train: Dataset, is_own: bool) -> Recipe:
+    flip = options.flip or "horizontal"
+    if not options.flip and is_own and (mirroring := describe_mirroring(train)):
+        notice(mirroring)
+        flip = "none"
+    shares = {"none": (0.0, 0.0), "horizontal": (0.5, 0.0), "both": (0.5, 0.5)}[flip]
+    return replace(
+        recipe, augmentation=replace(recipe.augmentation, flip=shares[0], vertical_flip=shares[1])
+    )
 
 
 def _choose_recipe(
