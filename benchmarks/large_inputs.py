@@ -35,7 +35,8 @@ def write_images(folder):
 
 def measure_opening(folder):
     code = "import sys, frcnn_cli.data.sources as s; s.open_source(sys.argv[1]).load('all')"
-    measure(f"{IMAGES:,} images", "-c", code, folder)
+    for title in ("decoded and fingerprinted", "once seen"):
+        measure(f"{IMAGES:,} images, {title}", "-c", code, folder)
 
 
 def as_text(suffix, head, row, tail, folder):
@@ -98,4 +99,5 @@ CASES = {
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = f"{scratch}/.cache"
         CASES[sys.argv[1]](Path(scratch), *sys.argv[2:])

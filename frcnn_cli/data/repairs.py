@@ -1,5 +1,7 @@
 """The checks and repairs that all label formats share, on the way from labels to a dataset."""
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
@@ -185,9 +187,10 @@ def some_of(places: Sequence[str], examples: int | None = 3) -> str:
 
 
 def describe(title: str, kinds: Mapping[str, Sequence[str]], examples: int | None = 3) -> list[str]:
-    """A line for each kind of repair, or each reason to leave files unused."""
+    """A line for each kind of repair or reason for disuse, with paths from the current folder."""
+    here = re.compile(rf"(?<!\S){re.escape(os.getcwd() + os.sep)}")
     return [
-        f"{title}: {kind} ({len(places):,}): {some_of(places, examples)}"
+        f"{title}: {kind} ({len(places):,}): {here.sub('', some_of(places, examples))}"
         for kind, places in kinds.items()
         if places
     ]

@@ -21,7 +21,7 @@ _KEYPOINT_SLACK = 0.02
 def looks_like_rows(path: str) -> bool:
     with open(path, "rb") as file:
         start = file.read(512).replace(b"\0", b"")
-    return bool(re.search(rb"(?m)(^|\r|\xef\xbb\xbf)\s*\d+(\.0*)?([ \t,;]+[-+\d.,eE]+){4}", start))
+    return bool(re.search(rb"(?m)(^|\r|\xef\xbb\xbf)\s*\d{1,4}(\.0*)?([ \t,;]+[-+\d.,eE]+){4}", start))
 
 
 def read_rows(files: Sequence[str | None], class_count: int, task: str) -> NDArray[np.void]:
