@@ -97,7 +97,7 @@ UNRELATED = {
 @pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize("name", [*MIRRORED, *UNRELATED])
 def test_mirror_images_are_found_and_nothing_else(tmp_path, name, copies):
-    dataset = make_set(tmp_path, (MIRRORED | UNRELATED)[name], copies=copies)
+    dataset = make_set(tmp_path, (MIRRORED | UNRELATED)[name], 40, copies)
     assert mirrored_classes(dataset) == ([("0", "1")] if name in MIRRORED else [])
 
 

@@ -5,6 +5,7 @@ of the image or of a neighbour) tells them apart, and none that a flip keeps doe
 """
 
 import math
+from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
@@ -17,12 +18,12 @@ from frcnn_cli.training.setup.object_samples import ObjectSample, sample_objects
 LEAST_OBJECTS = 4
 LEAST_AGREEMENT = 0.7
 """The share of each class's objects that must, once mirrored, pass for the other class."""
-FALSE_ALARM_RATE = 0.01
+FALSE_ALARM_RATE = 0.002
 """For one cue, over all of a dataset's pairs of classes."""
 MOST_COSINE = -0.4
 """Between two classes' mean cues. Exact mirror images give -1, and unrelated shapes about 0."""
-DISTINCT_ACCURACY = 0.9
-"""Classes told apart this well by what a flip keeps are safe to flip."""
+LEAST_LEAD = 0.15
+"""In accuracy, of a cue that a flip reverses over the best one that it keeps."""
 NEIGHBOURS = 3
 ORIENTATIONS, CELL = 8, 4
 
@@ -30,7 +31,8 @@ ORIENTATIONS, CELL = 8, 4
 class _Cues(NamedTuple):
     """Each array has a row for each object."""
 
-    outline: Array
+    outlines: Array
+    """`[N, 4, D]`: as the object lies, and after one to three quarter turns."""
     mirrored_outline: Array
     reversed_by_flip: list[Array]
     """Vectors that a flip negates."""
@@ -38,7 +40,7 @@ class _Cues(NamedTuple):
 
     def of(self, rows: Array) -> "_Cues":
         lists = ([cue[rows] for cue in cues] for cues in self[2:])
-        return _Cues(self.outline[rows], self.mirrored_outline[rows], *lists)
+        return _Cues(self.outlines[rows], self.mirrored_outline[rows], *lists)
 
 
 def mirrored_classes(dataset: Dataset) -> list[tuple[str, str]]:
@@ -56,7 +58,7 @@ def mirrored_classes(dataset: Dataset) -> list[tuple[str, str]]:
     return [
         (name, other_name)
         for (name, one), (other_name, other) in combinations(by_class.items(), 2)
-        if _swapped_by_flip(one, other, chance) and not _distinct_anyway(one, other)
+        if _are_mirrored(one, other, chance)
     ]
 
 
@@ -68,8 +70,12 @@ def _describe(dataset: Dataset, sample: ObjectSample) -> _Cues:
     outline, mirrored = _unit(histograms), _unit(mirrored)
     colours = _pooled(pixels, 2 * CELL)
     sizes = dataset.sizes[objects["image"]]
+    turned = [
+        np.roll(np.rot90(histograms, turns, axes=(1, 2)), turns * ORIENTATIONS // 2, axis=3)
+        for turns in range(4)
+    ]
     return _Cues(
-        outline,
+        np.stack([_unit(each) for each in turned], axis=1),
         mirrored,
         reversed_by_flip=[
             _unit(outline - mirrored),
@@ -116,54 +122,55 @@ def _centres(objects: Array) -> Array:
 
 def _side_of_neighbour(dataset: Dataset, own: Array) -> float:
     """-1 left of the nearest object of another class, as one eye is of the other; 1 right of it."""
-    others = dataset.objects_in(own["image"])
+    others = dataset.objects_in(int(own["image"]))
     offsets = _centres(own) - _centres(others[others["label"] != own["label"]])
     return np.sign(offsets[np.square(offsets).sum(axis=1).argmin(), 0]) if len(offsets) else 0.0
 
 
-def _swapped_by_flip(one: _Cues, other: _Cues, chance: float) -> bool:
+def _are_mirrored(one: _Cues, other: _Cues, chance: float) -> bool:
+    agreement = max(_agreement(*votes, chance) for votes in _votes(one, other))
+    return agreement > 0 and agreement >= _accuracy_despite_flips(one, other) + LEAST_LEAD
+
+
+def _votes(one: _Cues, other: _Cues) -> Iterator[tuple[Array, Array]]:
+    """For each cue and class: positive where a mirrored object passes for the other class."""
     for ours, theirs in zip(one.reversed_by_flip, other.reversed_by_flip, strict=True):
         our_mean, their_mean = ours.mean(axis=0), theirs.mean(axis=0)
         lengths = math.sqrt((our_mean @ our_mean) * (their_mean @ their_mean))
-        opposed = our_mean @ their_mean < MOST_COSINE * lengths
-        if opposed and _convincing(-ours @ their_mean, -theirs @ our_mean, chance):
-            return True
-    # Hands and shoes lie at any angle, so that a class has no telling mean.
-    return _convincing(_lean(one, other), _lean(other, one), chance)
+        if our_mean @ their_mean < MOST_COSINE * lengths:
+            yield -ours @ their_mean, -theirs @ our_mean
+    # A class of many poses has no telling mean, and hands and shoes may lie at any angle.
+    for turns in (1, 4):
+        yield _lean(one, other, turns), _lean(other, one, turns)
 
 
-def _lean(own: _Cues, other: _Cues) -> Array:
+def _lean(own: _Cues, other: _Cues, turns: int) -> Array:
     """How much more each mirrored object resembles its nearest of `other` than of its own class."""
-    count = min(len(own.outline), len(other.outline))  # The larger class would hold nearer ones.
-    to_own, to_other = (own.mirrored_outline @ each.outline[:count].T for each in (own, other))
+    count = min(len(own.outlines), len(other.outlines))  # A larger class would hold nearer ones.
+    to_own, to_other = (
+        (each.outlines[:count, :turns].swapaxes(0, 1) @ own.mirrored_outline.T).max(axis=0).T
+        for each in (own, other)
+    )
     np.fill_diagonal(to_own, -1)
     ours, theirs = (np.sort(each)[:, -NEIGHBOURS:].sum(axis=1) for each in (to_own, to_other))
     return theirs - ours
 
 
-def _convincing(ours: Array, theirs: Array, chance: float) -> bool:
-    """Whether both classes' votes are positive more often than tossed coins. Zeros abstain."""
-    ayes, cast = ([int(test(v).sum()) for v in (ours, theirs)] for test in (_is_aye, _is_cast))
-    if any(n < LEAST_OBJECTS or k < LEAST_AGREEMENT * n for k, n in zip(ayes, cast, strict=True)):
-        return False
-    tosses = sum(cast)
-    return sum(math.comb(tosses, k) for k in range(sum(ayes), tosses + 1)) < chance * 2**tosses
+def _agreement(ours: Array, theirs: Array, chance: float) -> float:
+    """The share of positive votes, or 0 where tossed coins could do as well. Zeros abstain."""
+    ayes = [votes[np.abs(votes) > 1e-5] > 0 for votes in (ours, theirs)]
+    if any(len(each) < LEAST_OBJECTS or each.mean() < LEAST_AGREEMENT for each in ayes):
+        return 0.0
+    heads, tosses = sum(int(each.sum()) for each in ayes), sum(map(len, ayes))
+    by_luck = sum(math.comb(tosses, count) for count in range(heads, tosses + 1)) / 2**tosses
+    return heads / tosses if by_luck < chance else 0.0
 
 
-def _is_aye(votes: Array) -> Array:
-    return votes > 1e-5
-
-
-def _is_cast(votes: Array) -> Array:
-    return np.abs(votes) > 1e-5
-
-
-def _distinct_anyway(one: _Cues, other: _Cues) -> bool:
-    """Whether colour, size or symmetric shape tells the classes apart, as with chess knights."""
-    pairs = zip(one.kept_by_flip, other.kept_by_flip, strict=True)
-    return any(
-        (_nearer_own_mean(ours, theirs) + _nearer_own_mean(theirs, ours)) / 2 >= DISTINCT_ACCURACY
-        for ours, theirs in pairs
+def _accuracy_despite_flips(one: _Cues, other: _Cues) -> float:
+    """How well colour, size or symmetric shape tells the classes apart, as it does two knights."""
+    return max(
+        (_nearer_own_mean(ours, theirs) + _nearer_own_mean(theirs, ours)) / 2
+        for ours, theirs in zip(one.kept_by_flip, other.kept_by_flip, strict=True)
     )
 
 

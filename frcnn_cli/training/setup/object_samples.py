@@ -19,7 +19,8 @@ CROP_SIDE = 32
 CROP_MARGIN = 0.06
 """Of the box's side, so that an outline which touches the box shows as an edge."""
 PER_CLASS, LEAST_PER_CLASS, PER_CLASS_AND_IMAGE = 40, 8, 4
-MOST_CLASSES = 200
+MOST_CLASSES = 120
+"""Only the commonest so many are sampled."""
 MOST_IMAGES, MOST_PIXELS = 500, 150e6
 """Past either, only a class with under `LEAST_PER_CLASS` objects opens another image."""
 
