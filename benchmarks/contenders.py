@@ -102,7 +102,12 @@ def torchvision_onnx(case):
     def step(number):
         image = batches[number][0].transpose(2, 0, 1) / np.float32(255)
         boxes, labels, scores = session.run(None, {"image": image})
-        return [boxes], [scores], [labels - 1], [len(scores)]
+        return {
+            "boxes": [boxes],
+            "scores": [scores],
+            "labels": [labels - 1],
+            "counts": [len(scores)],
+        }
 
     return step
 

@@ -81,4 +81,5 @@ def as_outputs(results):
     boxes, scores, labels = (
         [each[key].cpu().numpy() for each in results] for key in ("boxes", "scores", "labels")
     )
-    return boxes, scores, [each - 1 for each in labels], [len(each) for each in scores]
+    labels, counts = [each - 1 for each in labels], [len(each) for each in scores]
+    return {"boxes": boxes, "scores": scores, "labels": labels, "counts": counts}

@@ -1,12 +1,12 @@
 """Small files and models that tests make for themselves."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from PIL import Image, ImageDraw
 
 from frcnn_cli.models.config.presets import PRESETS

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from frcnn_cli import Detector
-from frcnn_cli.export.agreement import compare
+from frcnn_cli.exporting.agreement import compare
 from frcnn_cli.inference.backends.cuda_graphs import CAPTURE_AFTER
 from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
-from frcnn_cli.ops.matching import Targets
+from frcnn_cli.models.losses import mean_losses
 from frcnn_cli.ops.nms import nms_kernel
 from tests.helpers import (
     ASTRONAUT,
@@ -33,16 +33,16 @@ def test_the_nms_kernel():
 def test_neither_predict_nor_losses_waits_for_the_device():
     model = FasterRCNN(TINY, 3).cuda()
     inputs = torch.randn(2, 3, 64, 96).cuda(), torch.tensor([[96.0, 64]] * 2).cuda()
-    targets = Targets(*(each.cuda() for each in make_targets(random_boxes(2, 3, extent=48))))
+    targets = make_targets(random_boxes(2, 3, extent=48)).to("cuda")
     try:
         for mode in ("default", "error"):  # The first pass compiles.
             torch.cuda.set_sync_debug_mode(mode)
             with nms_kernel("triton"):
                 found = model.eval().predict(*inputs)
-                losses = model.train().losses(*inputs, targets)
+                losses = mean_losses(model.train().losses(*inputs, targets))
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert found.counts.all() and sum(losses.values()).isfinite()
+    assert found["counts"].all() and sum(losses.values()).isfinite()
 
 
 def test_graphs_replay_what_eager_mode_computes():

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from frcnn_cli.export.onnx_file import export_onnx
+from frcnn_cli.exporting.onnx_file import export_onnx
 from frcnn_cli.models.io.model_file import load_model, save_model
 from frcnn_cli.models.io.zoo import BUNDLED
 

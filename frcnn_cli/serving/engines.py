@@ -99,7 +99,7 @@ def _open_graph(graph: Path, device: str, images: int | None) -> Backend:
 
 
 def _export(files: ModelFiles, model: "DetectionModel", info: ModelInfo) -> Path:
-    from frcnn_cli.export.onnx_file import export_onnx
+    from frcnn_cli.exporting.onnx_file import export_onnx
 
     notice("Exporting this model for ONNX Runtime, once; it takes about half a minute")
     with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ import torch
 
 from frcnn_cli import Detector
 from frcnn_cli.errors import UsageError
-from frcnn_cli.export.onnx_file import export_onnx
+from frcnn_cli.exporting.onnx_file import export_onnx
 from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.training.optimiser import OptimiserStep
@@ -64,8 +64,9 @@ def test_methods_with_outside_proposals_learn_detect_and_export(frcnn, shapes, a
 @pytest.mark.parametrize("preset", ["compact-rfcn", "compact-one-stage"])
 def test_the_other_methods_export(preset, tmp_path):
     model = build(tiny(preset), 2).eval()
-    for layer in (model.head.logits, *([model.rpn.objectness] if "rfcn" in preset else [])):
-        layer.weight.data *= 300  # Scores that are not all ties.
+    for name, weight in model.named_parameters():
+        if name.endswith(("logits.weight", "objectness.weight")):
+            weight.data *= 300  # Scores that are not all ties.
     agreement = export_onnx(model, ModelInfo(model.config, ("a", "b")), tmp_path / "m.onnx")
     assert agreement.total > 20 and agreement.share >= 0.9
 
@@ -101,9 +102,9 @@ def test_steps_3_and_4_leave_the_one_trunk_unchanged_even_across_a_resume(
     def changed(before, after):
         return {key.split(".")[0] for key in after if not torch.equal(before[key], after[key])}
 
-    assert changed(*steps[:2]) == {"backbone", "pyramid", "head"}
-    assert changed(*steps[1:3]) == {"rpn"} and changed(*steps[2:]) == {"head"}
-    assert {key.split(".")[0] for key in steps[1].keys() - steps[3].keys()} == {"rpn_trunk"}
+    assert changed(*steps[:2]) == {"trunk", "roi_heads"}
+    assert changed(*steps[1:3]) == {"proposer"} and changed(*steps[2:]) == {"roi_heads"}
+    assert {key.split(".")[0] for key in steps[1].keys() - steps[3].keys()} == {"proposer_trunk"}
 
 
 def test_the_stages_share_out_the_minutes(frcnn, shapes, monkeypatch):

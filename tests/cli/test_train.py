@@ -87,7 +87,9 @@ def test_the_schedule_fits_the_minutes(frcnn, shapes, monkeypatch, tmp_path):
 
 
 def test_divergence_stops_the_run_and_keeps_good_weights(frcnn, shapes, monkeypatch):
-    fail_at_step(monkeypatch, 10, lambda it: it.model.rpn.deltas.weight.data.fill_(float("nan")))
+    fail_at_step(
+        monkeypatch, 10, lambda it: it.model.proposer.deltas.weight.data.fill_(float("nan"))
+    )
     outcome = train(frcnn, shapes, "--epochs", 2)
     assert outcome.code == 1 and "diverged" in outcome.err and "--lr" in outcome.err
     weights = safetensors.torch.load_file("run/last.safetensors")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from frcnn_cli.export.agreement import compare
+from frcnn_cli.exporting.agreement import compare
 from frcnn_cli.inference.backends.batching import Batcher
 from frcnn_cli.inference.backends.torch_backend import TorchBackend
 from frcnn_cli.models.io.model_file import load_any

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from frcnn_cli import Detector
-from frcnn_cli.export.agreement import compare
+from frcnn_cli.exporting.agreement import compare
 from frcnn_cli.inference.backends.cpu_layers import SlicedLinear, WinogradConv
 from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.ops.kernels import winograd

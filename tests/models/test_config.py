@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from frcnn_cli.models.config.presets import PRESETS
 

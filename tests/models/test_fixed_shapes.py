@@ -5,9 +5,9 @@ import torch
 
 from frcnn_cli.inference.fusing import halve
 from frcnn_cli.models.config.presets import TORCHVISION_MOBILENET_320
-from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.detectors.build import build
 from frcnn_cli.training.objective import Objective
-from tests.helpers import TINY, make_targets, random_boxes
+from tests.helpers import TINY, make_targets, random_boxes, tiny
 
 
 class Predict(Objective):
@@ -15,10 +15,14 @@ class Predict(Objective):
         return self.model.predict(batch, sizes)
 
 
-@pytest.mark.parametrize("config", [TINY, TORCHVISION_MOBILENET_320], ids=["own", "torchvision"])
+@pytest.mark.parametrize(
+    "config",
+    [TINY, TORCHVISION_MOBILENET_320, tiny("compact-cascade-rcnn")],
+    ids=["own", "torchvision", "cascade"],
+)
 @pytest.mark.parametrize("training", [False, True], ids=["predict", "losses"])
 def test_traces_whole_with_no_shape_that_depends_on_data(config, training):
-    model = FasterRCNN(config, 3).train(training)
+    model = build(config, 3).train(training)
     inputs = (torch.randn(2, 3, 64, 96), torch.tensor([[96.0, 64]] * 2))
     if training:
         inputs += (make_targets(random_boxes(2, 3, extent=48)),)
@@ -31,7 +35,7 @@ def test_traces_whole_with_no_shape_that_depends_on_data(config, training):
 
 @torch.no_grad()
 def test_half_precision_keeps_box_arithmetic_in_float32():
-    model = halve(FasterRCNN(TINY, 3))
+    model = halve(build(TINY, 3))
     found = model(torch.randint(256, (1, 3001, 2001, 3), dtype=torch.uint8))
-    assert model.head.logits.weight.dtype == torch.half
-    assert found.boxes.dtype == found.scores.dtype == torch.float32 and found.counts > 0
+    assert model.roi_heads.box_head.logits.weight.dtype == torch.half
+    assert found["boxes"].dtype == found["scores"].dtype == torch.float32 and found["counts"] > 0

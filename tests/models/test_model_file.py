@@ -1,8 +1,7 @@
-from dataclasses import replace
-
 import pytest
 import safetensors.torch
 import torch
+from msgspec.structs import replace
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN

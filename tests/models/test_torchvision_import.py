@@ -1,14 +1,15 @@
 import argparse
 import copy
+import dataclasses
 import hashlib
 import re
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from PIL import Image
 from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 from torchvision.models.detection.anchor_utils import AnchorGenerator
@@ -18,13 +19,15 @@ from torchvision.transforms.functional import to_tensor
 from benchmarks.seeded import BUILDERS, as_outputs, seeded_detector
 from frcnn_cli import CheckpointHints, Detector, FrcnnError
 from frcnn_cli.data.class_names import COCO_SLOTS
-from frcnn_cli.export.agreement import Agreement, compare
-from frcnn_cli.models.config import SamplingConfig
+from frcnn_cli.exporting.agreement import Agreement, compare
+from frcnn_cli.models.config import SamplerConfig
 from frcnn_cli.models.config.presets import TORCHVISION_RESNET
 from frcnn_cli.models.io import zoo
 from frcnn_cli.models.io.checkpoint_options import checkpoint_hints, split_training_options
 from frcnn_cli.models.io.model_file import load_model
 from frcnn_cli.models.io.torchvision_import import load_checkpoint
+from frcnn_cli.models.losses import mean_losses
+from frcnn_cli.models.transfer import reconfigure
 from tests.helpers import ASTRONAUT, CAT, make_targets, random_boxes
 
 SMALL = "coco-mobilenet-320"
@@ -79,12 +82,10 @@ def test_losses_match_torchvision_given_the_same_samples(name):
     for stage in (theirs.rpn, theirs.roi_heads):
         stage.fg_bg_sampler.batch_size_per_image = everything
         stage.fg_bg_sampler.positive_fraction = 1.0
-    ours = load_checkpoint(*saved(name))[0].train()
-    rpn, head = ours.config.rpn, ours.config.head
-    ours.rpn.config = replace(
-        rpn, train_proposals=24, sampling=SamplingConfig(everything, 1, 0.7, 0.3)
-    )
-    ours.config = replace(ours.config, head=replace(head, sampling=SamplingConfig(27, 1, 0.5, 0.5)))
+    loaded, info = load_checkpoint(*saved(name))
+    config = info.config.with_rpn(train_post_nms_top_n=24, sampler=SamplerConfig(everything, 1))
+    config = replace(config, head=replace(config.head, sampler=SamplerConfig(27, 1)))
+    ours = reconfigure(loaded, config, len(info.classes)).train()
 
     photos = [Image.open(path).resize((160, 128)) for path in (CAT, ASTRONAUT)]
     boxes, labels = random_boxes(2, 3, extent=96), torch.randint(90, (2, 3))
@@ -93,8 +94,8 @@ def test_losses_match_torchvision_given_the_same_samples(name):
             list(map(to_tensor, photos)),
             [{"boxes": b, "labels": c + 1} for b, c in zip(boxes, labels, strict=True)],
         )
-        batch, sizes = ours.preprocess(torch.tensor(np.stack(photos)), (160, 128))
-        found = ours.losses(batch, sizes, make_targets(boxes, labels=labels))
+        batch, sizes, *_ = ours.preprocess(torch.tensor(np.stack(photos)), (160, 128))
+        found = mean_losses(ours.losses(batch, sizes, make_targets(boxes, labels=labels)))
     names = ("loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_reg")
     torch.testing.assert_close(
         list(found.values()), [wanted[n] for n in names], rtol=1e-3, atol=1e-6
@@ -143,7 +144,7 @@ def test_other_anchors_mean_and_deviation_can_be_given(frcnn):
     model.transform.image_mean, model.transform.image_std = [0.4, 0.5, 0.45], [0.25] * 3
     model.roi_heads.nms_thresh, model.rpn.nms_thresh = 0.3, 0.6
     path, plain = saved(SMALL)
-    hints = replace(
+    hints = dataclasses.replace(
         plain, anchor_sizes=sizes, anchor_ratios=ratios, mean=[0.4, 0.5, 0.45], std=0.25,
         nms_iou=0.3, rpn_nms_iou=0.6,
     )  # fmt: skip
@@ -167,7 +168,7 @@ def test_another_count_of_anchors_asks_for_them(frcnn):
     assert all(word in refused.err for word in ("4 anchors", "--anchor-sizes", "--anchor-ratios"))
     hints = CheckpointHints(anchor_sizes=(16, 32, 48, 64, 96, 128), anchor_ratios=(1, 2))
     _, info = load_checkpoint(Path("four.pth"), hints)
-    assert info.config.rpn.sizes == ((16, 32), (48, 64), (96, 128))
+    assert info.config.anchors.sizes == ((16, 32), (48, 64), (96, 128))
 
 
 @pytest.mark.parametrize(
@@ -231,7 +232,7 @@ def test_training_starts_from_a_checkpoint(frcnn, shapes):
     tuned, info = load_model(Path("run/last.safetensors"))
     assert info.classes == ("blue", "red") and info.training.init == "model.pth"
     rows = reference(SMALL, 3).roi_heads.box_predictor.cls_score.weight
-    torch.testing.assert_close(tuned.head.logits.weight[[0, 2]], rows[:2])
+    torch.testing.assert_close(tuned.roi_heads.box_head.logits.weight[[0, 2]], rows[:2])
 
 
 class Trap:

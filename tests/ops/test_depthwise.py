@@ -11,7 +11,7 @@ from frcnn_cli.models.layers.depthwise import speed_up_depthwise
 @pytest.mark.parametrize(("side", "stride", "bias"), [(5, 1, True), (5, 2, False), (7, 1, True)])
 def test_the_gradients_are_torch_s(side, stride, bias):
     plain = torch.nn.Conv2d(12, 12, side, stride, side // 2, groups=12, bias=bias)
-    speed_up_depthwise(quick := copy.deepcopy(plain))
+    speed_up_depthwise(quick := torch.nn.Sequential(copy.deepcopy(plain)))
     features = torch.randn(2, 12, 9, 14, requires_grad=True)
     assert "Depthwise" in quick(features).grad_fn.name()
     gradients = [

@@ -8,16 +8,16 @@ from frcnn_cli.ops.sampling import sample
 from tests.helpers import make_targets, random_boxes
 
 
-@pytest.mark.parametrize("rescue", [False, True])
+@pytest.mark.parametrize("low_quality", [False, True])
 @pytest.mark.parametrize("pairs_per_chunk", [1, 1 << 24])
-def test_matching_agrees_with_torchvision(rescue, pairs_per_chunk, monkeypatch):
+def test_matching_agrees_with_torchvision(low_quality, pairs_per_chunk, monkeypatch):
     monkeypatch.setattr(matching, "PAIRS_PER_CHUNK", pairs_per_chunk)
     anchors, truth = random_boxes(1, 500), random_boxes(2, 6)
     valid = torch.arange(6) < torch.tensor([[6], [2]])
-    found = matching.match(anchors, make_targets(truth, valid), 0.7, 0.3, rescue)
+    found = matching.match(anchors, make_targets(truth, valid), 0.7, 0.3, low_quality)
     for image in range(2):
         overlap = torchvision.ops.box_iou(truth[image][valid[image]], anchors[0])
-        wanted = Matcher(0.7, 0.3, rescue)(overlap)
+        wanted = Matcher(0.7, 0.3, low_quality)(overlap)
         assert torch.equal(found.foreground[image], wanted >= 0)
         assert torch.equal(found.background[image], wanted == -1)
         assert torch.equal(found.target[image][wanted >= 0], wanted[wanted >= 0])

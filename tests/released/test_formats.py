@@ -1,10 +1,8 @@
 """Files of released formats still open. Each `format-N.json` records what a release wrote."""
 
 import json
-import zlib
 from pathlib import Path
 
-import numpy as np
 import pytest
 import safetensors.numpy
 import torch
@@ -12,19 +10,12 @@ import torch
 from frcnn_cli import Detector
 from frcnn_cli.training.run_folder import RunFolder
 from tests.helpers import CAT, save_json
+from tests.released.seeded import seeded
 
 
 @pytest.fixture(params=[1, 2, 3])
 def released(request):
     return json.loads(Path(__file__).with_name(f"format-{request.param}.json").read_text())
-
-
-def seeded(name, shape):
-    """Stands for the weights, which would be too large to keep."""
-    values = np.random.default_rng(zlib.crc32(name.encode())).random(shape, np.float32)
-    if len(shape) > 1:
-        return (values - 0.5) * 4.5 / np.sqrt(np.prod(shape[1:]))
-    return np.asarray(values + 0.5 if name.endswith(("weight", "var")) else (values - 0.5) / 5)
 
 
 def test_a_model_detects_as_it_did(released):

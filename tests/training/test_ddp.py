@@ -21,9 +21,9 @@ def gradients(folder, group):
     torch.set_num_threads(1)  # Threads change the order of sums, and so the rounding.
     torch.manual_seed(0)
     model = FasterRCNN(TINY, 2).train()
-    objective = (
-        replicate(Objective(model), torch.device("cpu")) if group.size > 1 else Objective(model)
-    )
+    objective = Objective(model, replicated=group.size > 1)
+    if group.size > 1:
+        objective = replicate(objective, torch.device("cpu"))
     dataset = open_source(str(folder)).load("all")
     pixels, sizes, targets, *_ = Batches(dataset, TINY, Recipe(), group.rank, group.size)[0]
     images = model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())

@@ -2,12 +2,12 @@ import json
 import sys
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import safetensors.torch
 import torch
+from msgspec.structs import replace
 
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.distributed import ProcessGroup
@@ -23,7 +23,7 @@ from frcnn_cli.training.trainer import Trainer
 from frcnn_cli.training.validation import Validator
 from tests.helpers import TINY
 
-WITH_DROPOUT = replace(TINY, head=replace(TINY.head, dropout=0.5))
+WITH_DROPOUT = replace(TINY, head=replace(TINY.head, hidden=replace(TINY.head.hidden, dropout=0.5)))
 
 
 @pytest.fixture

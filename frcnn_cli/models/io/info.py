@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from frcnn_cli.data.content.record import ImageRecord
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.io.migrations import FORMAT_VERSION, Json, migrate_config
@@ -29,6 +30,8 @@ class Provenance:
     validation_map: float | None = None
     init: str | None = None
     """The name of the detector that training started from."""
+    seen: ImageRecord | None = None
+    """The images that this model and its ancestors trained on, by their content."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,8 @@ class ModelInfo:
         return decode_versioned(metadata[METADATA_KEY], ModelInfo, FORMAT_VERSION, path, _migrate)
 
 
-def _migrate(info: Json, version: int) -> Json:
-    return info | {"config": migrate_config(info["config"], version)}
+def _migrate(info: Json) -> Json:
+    return info | {"config": migrate_config(info["config"], info["format_version"])}
 
 
 def read_weights_info(path: Path) -> ModelInfo:
@@ -80,13 +83,16 @@ def decode_versioned(
     kind: type[T],
     newest: int,
     path: Path,
-    migrate: Callable[[Json, int], Json] = lambda record, _: record,
+    migrate: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
 ) -> T:
-    """Read JSON as `kind`. `migrate` brings a record of an earlier version up to the `newest`."""
     try:
-        if (version := stored_version(text)) > newest:
+        version = stored_version(text)
+        if version > newest:
             raise FrcnnError(f"{path} comes from a newer frcnn; upgrade to open it.")
-        record = migrate(msgspec.json.decode(text), version)
-        return msgspec.convert(record | {"format_version": newest}, kind)
+        if migrate and version < newest:
+            text = msgspec.json.encode(
+                migrate(msgspec.json.decode(text)) | {"format_version": newest}
+            )
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise FrcnnError(f"{path} is damaged: {error}") from None

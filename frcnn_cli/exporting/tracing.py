@@ -12,7 +12,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.export.onnx_ops import OPSET, translations
+from frcnn_cli.exporting.onnx_ops import OPSET, translations
 from frcnn_cli.models.config import InputConfig
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.structures import Prediction

@@ -4,7 +4,7 @@ from PIL import Image
 
 from frcnn_cli import Detector
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.export.agreement import compare
+from frcnn_cli.exporting.agreement import compare
 from frcnn_cli.inference.backends import onnx_backend
 from frcnn_cli.models.io.zoo import WEIGHTS, locate
 from tests.helpers import ASTRONAUT, CAT, pixels_of
@@ -36,7 +36,7 @@ def test_a_blank_image_is_empty_at_every_place_in_a_batch(graph, network, shade)
     images = np.stack([blank, cat, blank])
     outputs = [detector.backend.run(images) for detector in (graph, network)]
     assert compare(*outputs).share == 1
-    assert (outputs[0][1][:, 0] > 0.5).tolist() == [False, True, False]
+    assert (outputs[0]["scores"][:, 0] > 0.5).tolist() == [False, True, False]
 
 
 def test_paths_images_and_arrays_give_the_same(graph):

@@ -13,9 +13,9 @@ from onnx import TensorProto, helper, numpy_helper
 from frcnn_cli import __version__
 from frcnn_cli.data.media.synthetic import clouds
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.export.agreement import Agreement, compare
-from frcnn_cli.export.quantising import quantise
-from frcnn_cli.export.tracing import SCORE_THRESHOLD, trace
+from frcnn_cli.exporting.agreement import Agreement, compare
+from frcnn_cli.exporting.quantising import quantise
+from frcnn_cli.exporting.tracing import SCORE_THRESHOLD, trace
 from frcnn_cli.files import write_file
 from frcnn_cli.geometry import Array
 from frcnn_cli.inference.backends.onnx_backend import graph_inputs, open_session, run_session

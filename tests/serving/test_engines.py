@@ -19,7 +19,7 @@ def exports(monkeypatch):
         made.append(path)
         shutil.copy(locate(None).graph, path)
 
-    monkeypatch.setattr("frcnn_cli.export.onnx_file.export_onnx", export)
+    monkeypatch.setattr("frcnn_cli.exporting.onnx_file.export_onnx", export)
     shutil.copy(locate(None).weights, "mine.safetensors")
     return made
 

@@ -1,1 +1,0 @@
-"""Writing a model as an ONNX graph."""
