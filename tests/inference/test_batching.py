@@ -42,4 +42,4 @@ def test_a_result_does_not_depend_on_its_batch():
     together = list(ordered_map(backend.run, images, workers=6))
     for image, outputs in zip(images, together, strict=True):
         assert compare(backend.run(image), outputs).share == 1
-    assert np.all([outputs[3] > 0 for outputs in together])
+    assert np.all([outputs["counts"] > 0 for outputs in together])

@@ -1,7 +1,7 @@
 import pytest
 import safetensors.torch
 import torch
-from msgspec.structs import replace
+from dataclasses import replace
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN

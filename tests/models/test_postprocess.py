@@ -32,7 +32,8 @@ def test_objectness_scales_each_score_by_its_own_region_s():
     output = OutputConfig(score_threshold=0, nms_iou=1, max_detections=150, objectness_power=0.25)
     model = build(replace(TINY, output=output), 1).eval()
     model.proposer.objectness.weight.normal_()
-    model.roi_heads.box_head.logits.weight.zero_()  # Every region is then as likely an object as not.
+    # Every region is then as likely an object as not.
+    model.roi_heads.box_head.logits.weight.zero_()
     batch, sizes = torch.randn(1, 3, 96, 128), torch.tensor([[128.0, 96]])
     _, valid, objectness = model.propose(batch, sizes)
     wanted = 0.5 * objectness[valid].sigmoid() ** 0.25
