@@ -1,8 +1,11 @@
-"""Rows kept on disk by 64-bit key. Whatever goes wrong with the files costs only time."""
+"""Results kept on disk. Whatever goes wrong with the files costs only time."""
 
+import hashlib
 import os
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +16,7 @@ MOST_FILES = 256
 
 
 class RowCache:
-    """Each `store` writes one file that never changes, so processes need no lock."""
+    """Rows by 64-bit key. Each `store` writes one file that never changes, so none needs a lock."""
 
     def __init__(self, name: str, dtype: np.dtype) -> None:
         self.folder, self.dtype = cache_folder() / name, dtype
@@ -22,11 +25,10 @@ class RowCache:
         """A row for each key, and whether it was found. The other rows are zero."""
         rows, found = np.zeros(len(keys), self.dtype), np.zeros(len(keys), bool)
         wanted = np.argsort(keys)
-        for file in self._last_used_first():
+        for file in _last_used_first(self.folder):
             if not len(wanted):
                 break
-            # Damage surfaces as errors of many kinds; the archive's checksums catch the rest.
-            with suppress(Exception), file.open("rb") as opened, np.load(opened) as archive:
+            with suppress(Exception), _opened(file) as archive:
                 stored = archive["keys"]
                 places = np.searchsorted(stored, keys[wanted]).clip(max=len(stored) - 1)
                 hit = stored[places] == keys[wanted]
@@ -35,24 +37,55 @@ class RowCache:
                     rows.view(whole)[wanted[hit]] = archive["rows"].view(whole)[places[hit]]
                     found[wanted[hit]] = True
                     wanted = wanted[~hit]
-                    os.utime(file)
+                    _mark_used(file)
         return rows, found
 
     def store(self, keys: NDArray[np.uint64], rows: NDArray[np.void]) -> None:
-        if not len(keys):
-            return
-        order = np.argsort(keys)
-        with suppress(OSError):
-            path = self.folder / f"{os.urandom(8).hex()}.npz"
-            with replacing(path, durable=False) as scratch, scratch.open("wb") as file:
-                np.savez(file, keys=keys[order], rows=rows[order])
-            for stale in self._last_used_first()[MOST_FILES:]:
-                stale.unlink(missing_ok=True)
+        if len(order := np.argsort(keys)):
+            _save(self.folder / f"{os.urandom(8).hex()}.npz", keys=keys[order], rows=rows[order])
 
-    def _last_used_first(self) -> list[Path]:
-        used = {}
-        with suppress(OSError):
-            for file in self.folder.iterdir():
-                with suppress(OSError):
-                    used[file] = file.stat().st_mtime_ns
-        return sorted(used, key=used.__getitem__, reverse=True)
+
+def remembered(
+    name: str, inputs: Iterable[NDArray], compute: Callable[[], NDArray[np.int64]]
+) -> NDArray[np.int64]:
+    """What `compute` gave when it last met these inputs, or else what it gives now."""
+    digest, folder = hashlib.sha256(), cache_folder() / name
+    for array in inputs:
+        digest.update(repr(array.shape).encode() + array.tobytes())
+    path = folder / f"{digest.hexdigest()[:32]}.npz"
+    with suppress(Exception), _opened(path) as archive:
+        result = archive["result"]
+        _mark_used(path)
+        return result
+    result = compute()
+    _save(path, result=result)
+    return result
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Mapping[str, NDArray]]:
+    """Damage surfaces as errors of many kinds; the archive's checksums catch the rest."""
+    with path.open("rb") as file, np.load(file) as archive:
+        yield archive
+
+
+def _mark_used(path: Path) -> None:
+    with suppress(OSError):
+        os.utime(path)
+
+
+def _save(path: Path, **arrays: Any) -> None:
+    with suppress(OSError):
+        with replacing(path, durable=False) as scratch, scratch.open("wb") as file:
+            np.savez(file, **arrays)
+        for stale in _last_used_first(path.parent)[MOST_FILES:]:
+            stale.unlink(missing_ok=True)
+
+
+def _last_used_first(folder: Path) -> list[Path]:
+    used = {}
+    with suppress(OSError):
+        for file in folder.iterdir():
+            with suppress(OSError):
+                used[file] = file.stat().st_mtime_ns
+    return sorted(used, key=used.__getitem__, reverse=True)
