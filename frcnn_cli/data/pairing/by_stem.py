@@ -41,7 +41,10 @@ def pair_by_stem(tree: Tree, labels: Mapping[str, str]) -> Pairs:
         image = found[0] if len(found) == 1 else _choose(index, label, labels[label], found)
         if (owner := owners.setdefault(image, label)) != label:
             if not filecmp.cmp(owner, label, shallow=False):
-                raise FrcnnError(f"Cannot tell whether {owner} or {label} labels {image}.")
+                raise FrcnnError(
+                    f"Cannot tell whether {owner} or {label} labels {image}. Remove one, or give "
+                    "the folder of one as --dataset, with --images."
+                )
             pairs.repeats.append(label)
             continue
         pairs.images[label] = image
