@@ -9,8 +9,9 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
+from frcnn_cli.data.media.decoding import DamagedVideoError
 from frcnn_cli.data.media.images import load_picture, read_header
-from frcnn_cli.data.media.video import DamagedVideoError, Frame, read_facts, read_frames
+from frcnn_cli.data.media.video import Frame, read_facts, read_frames
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import replacing, write_file

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from frcnn_cli.data.media.decoding import DamagedVideoError
 from frcnn_cli.data.media.marks import is_our_picture
-from frcnn_cli.data.media.video import DamagedVideoError, read_frames
+from frcnn_cli.data.media.video import read_frames
 from frcnn_cli.errors import FrcnnError
 from tests.helpers import ASTRONAUT, CAT, pixels_of
 
@@ -26,7 +27,9 @@ def save_video(
     path, frames, codec="libx264", rate=25, turn=(0,), sound=0, options=None, **settings
 ):
     with av.open(str(path), "w", options=options) as video:
-        stream = video.add_stream(codec, rate, {"qmin": "2", "qmax": "5"})
+        stream = video.add_stream(
+            codec, rate, {"qmin": "2", "qmax": "5"} if codec != "libvpx" else {}
+        )
         stream.set_display_rotation(*turn)
         height, width = frames[0].shape[:2]
         defaults = {"pix_fmt": "yuvj420p"} if codec == "mjpeg" else {}
@@ -92,6 +95,23 @@ def test_a_cut_video_gives_its_frames_and_then_an_error(name):
     with pytest.raises(DamagedVideoError, match=r"cut short, at 0\.\d of 1\.2 seconds"):
         frames.extend(read_frames(Path(name)))
     assert 5 < len(frames) < 20
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_a_hole_in_a_video_is_named_every_time(name):
+    path = save_video(name, PAN * 2, gop_size=5)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 30_000] = bytes(30_000)
+    path.write_bytes(content)
+    for _ in range(2):
+        with pytest.raises(DamagedVideoError, match="frames are missing"):
+            list(read_frames(path))
+
+
+@pytest.mark.parametrize("name", ["a.h264", "a.avi"])
+def test_frames_with_no_times_of_their_own_follow_the_rate(name):
+    frames = read_frames(save_video(name, PAN, rate=10))
+    assert [frame.seconds for frame in frames] == pytest.approx(np.arange(30) / 10)
 
 
 def test_a_damaged_video_is_kept_and_never_counts_as_done(frcnn):

@@ -12,18 +12,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from frcnn_cli.data.media.containers import open_video
+from frcnn_cli.data.media.decoding import DamagedVideoError, decode_frames, frame_rate
 from frcnn_cli.data.media.levels import Levels, display_levels, robust_range
 from frcnn_cli.data.media.pixels import to_eight_bits
-from frcnn_cli.errors import FrcnnError
 
 UNTAGGED = 2
 """FFmpeg's value for a colour property that a file does not state."""
-# The others' lengths are FFmpeg's estimates.
-_STATE_THEIR_LENGTH = ("mov", "matroska", "flv", "asf", "mxf")
-
-
-class DamagedVideoError(FrcnnError):
-    """Raised after the last frame that could be decoded."""
 
 
 class Frame(NamedTuple):
@@ -42,18 +36,13 @@ class VideoFacts(NamedTuple):
     transfer: int
 
 
-def _rate(stream: Any) -> Fraction:
-    rate = stream.average_rate or stream.guessed_rate
-    return Fraction(rate.numerator, rate.denominator) if rate else Fraction(25)
-
-
 def _shown_width(stream: Any, width: int) -> int:
     return max(1, round(width * float(stream.sample_aspect_ratio or 1)))
 
 
 def read_facts(path: Path) -> VideoFacts:
     with open_video(path) as (container, stream):
-        rate, codec = _rate(stream), stream.codec_context
+        rate, codec = frame_rate(stream), stream.codec_context
         return VideoFacts(
             stream.frames or round((container.duration or 0) / 1e6 * rate),
             rate,
@@ -67,9 +56,8 @@ def read_facts(path: Path) -> VideoFacts:
 def read_frames(path: Path) -> Iterator[Frame]:
     """Upright, with square pixels, and timed from the start."""
     with open_video(path) as (container, stream):
-        rate, start = _rate(stream), (container.start_time or 0) / 1e6
         levels, mirrored = None, False
-        for number, frame in enumerate(_decoded(path, container, stream)):
+        for number, (frame, seconds) in enumerate(decode_frames(path, container, stream)):
             if not number:
                 levels = _clip_levels(path) if _is_deep(frame) else None
                 mirrored = _is_mirrored(frame)
@@ -79,57 +67,7 @@ def read_frames(path: Path) -> Iterator[Frame]:
                 image = image.resize((width, image.height))
             if frame.rotation:
                 image = image.rotate(frame.rotation, expand=True)
-            seconds = float(number / rate) if frame.time is None else max(0.0, frame.time - start)
             yield Frame(number, seconds, image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def _decoded(path: Path, container: Any, stream: Any) -> Iterator[Any]:
-    """Every frame that decodes, and then an error if any did not."""
-    import av
-
-    frames, reached, damaged = 0, 0.0, False
-
-    def packets() -> Iterator[Any]:
-        nonlocal reached, damaged
-        try:
-            for packet in container.demux():
-                if (time := packet.dts if packet.pts is None else packet.pts) is not None:
-                    end = (time + (packet.duration or 0)) * float(packet.time_base)
-                    reached = max(reached, end)
-                if packet.size and packet.stream_index == stream.index:
-                    damaged |= packet.is_corrupt
-                    yield packet
-        except av.FFmpegError:
-            damaged = True
-        (last := av.Packet()).time_base = stream.time_base
-        yield last  # An empty one flushes the decoder.
-
-    for packet in packets():
-        try:
-            decoded = stream.codec_context.decode(packet)
-        except av.FFmpegError:
-            damaged = True
-            continue
-        for frame in decoded:
-            frames, damaged = frames + 1, damaged or frame.is_corrupt
-            yield frame
-
-    if not frames:
-        raise FrcnnError(f"{path}: it has no frame that can be read")
-    stated = _stated_seconds(container, stream)
-    if stated - reached > 0.1 + 2 / _rate(stream):
-        raise DamagedVideoError(
-            f"{path}: the video is cut short, at {reached:.1f} of {stated:.1f} seconds"
-        )
-    if damaged:
-        raise DamagedVideoError(f"{path}: the video is damaged, so frames are missing or spoilt")
-
-
-def _stated_seconds(container: Any, stream: Any) -> float:
-    kind = container.format.name.partition(",")[0]
-    if kind == "avi":  # FFmpeg scales its duration to what is left of the file.
-        return stream.frames * float(stream.time_base)
-    return (container.duration or 0) / 1e6 if kind in _STATE_THEIR_LENGTH else 0
 
 
 def _rgb(frame: Any) -> NDArray[np.uint8]:
@@ -162,7 +100,7 @@ def _clip_levels(path: Path) -> Levels:
     """One range for all frames, so that nothing flickers. A few odd frames do not move it."""
     ranges = []
     with open_video(path) as (container, stream), suppress(DamagedVideoError):
-        for frame in _decoded(path, container, stream):
+        for frame, _ in decode_frames(path, container, stream):
             ranges.append(robust_range(_deep_values(frame)))
     # Blank frames say nothing, however many they are.
     ranges = [each for each in ranges if each.black < each.white] or ranges
