@@ -36,13 +36,13 @@ def test_every_format_loads_back_to_the_same_boxes(kind, tmp_path):
 @pytest.mark.parametrize("kind", WRITERS)
 def test_detect_s_folder_is_a_dataset_of_clean_images(frcnn, kind):
     assert frcnn("detect", CAT, ASTRONAUT, "--format", kind, "--out", "found").code == 0
-    source = open_source("found")
+    source = open_source(folder := "found/model-labelled-1")
     dataset = source.load(source.test_split)
     assert {dataset.path(n).read_bytes() for n in (0, 1)} == {
         CAT.read_bytes(),
         ASTRONAUT.read_bytes(),
     }
-    assert json.loads(frcnn("eval", "--dataset", "found", "--json").out)["map"] > 0.9
+    assert json.loads(frcnn("eval", "--dataset", folder, "--json").out)["map"] > 0.9
 
 
 def test_labels_keep_the_numbering_of_the_training_set(tmp_path):
