@@ -81,7 +81,7 @@ def check_dataset(
         for name in names
     }
     train = in_content_order(division.train)
-    shown = train if len(train) else next(iter(splits.values()))
+    shown = next((each for each in (train, *splits.values()) if len(each.objects)), train)
     model = options.design(info_of(start).config if start else None)
     if len(shown.objects):
         model = fit_model(model, shown, options, collection.is_own, cuda=False)

@@ -10,6 +10,7 @@ from frcnn_cli.console import counted, notice
 from frcnn_cli.data.accounting import liberties, unused_files
 from frcnn_cli.data.collection import Collection, join, open_collection
 from frcnn_cli.data.content.record import ImageRecord
+from frcnn_cli.data.content.twins import twins_between
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.repairs import describe
 from frcnn_cli.data.sources import Source, is_at_hand
@@ -108,8 +109,14 @@ def _trained_on(dataset: Dataset, source: Source, record: ImageRecord) -> Array:
     if not record.trained:
         return np.zeros(len(dataset), bool)
     trained = record.trained_on(dataset)
-    is_official = not source.is_own and trained.mean() <= MOST_TWINS_IN_A_BENCHMARK
-    return np.zeros_like(trained) if is_official else trained
+    if not source.is_own and trained.mean() <= MOST_TWINS_IN_A_BENCHMARK:
+        return record.trained_on(dataset, near=False)
+    # With the trained images at hand, far more is recognised than the record alone allows.
+    new = (
+        np.flatnonzero(~trained & ~record.kept_out(dataset)) if trained.any() else np.zeros(0, int)
+    )
+    trained[new[twins_between(dataset.subset(new), dataset.where(trained))[:, 0]]] = True
+    return trained
 
 
 def _is_its_benchmark(model: ModelFiles | None, collection: Collection, split: str | None) -> bool:

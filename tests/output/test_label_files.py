@@ -6,7 +6,7 @@ import pytest
 import yaml
 from pycocotools.coco import COCO
 
-from frcnn_cli import Detections
+from frcnn_cli import Detections, check_dataset
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.output.label_files import WRITERS, new_label_folder
 from tests.helpers import ASTRONAUT, CAT, save_image
@@ -24,7 +24,8 @@ def test_every_format_loads_back_to_the_same_boxes(kind, tmp_path):
         writer.add(photo, Path("b/x.jpg"), found[:0])
     source = open_source("set")
     dataset = source.load(source.test_split)
-    assert source.format == kind and source.validation_split is None and len(dataset) == 2
+    assert source.format == kind and len(dataset) == 2
+    assert list(check_dataset("set").images) in (["all"], ["train"])
     assert dataset.path(0).parent.name == "a" and dataset.truth(0).labels == found.labels
     np.testing.assert_allclose(dataset.objects["box"], BOXES, atol=1e-3)
     if kind == "csv":
