@@ -55,7 +55,8 @@ def _in_order_of_draw(
     least = np.full(groups.max() + 1, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(least, groups, pool.fingerprints["digest"])
     # The least digest leans low in a large group, but its last bits do not.
-    keys, groups = np.unique((least << np.uint64(32) | least >> np.uint64(32))[groups], False, True)
+    swapped = least << np.uint64(32) | least >> np.uint64(32)
+    keys, groups = np.unique(swapped[groups], return_inverse=True)
     return groups, keys / 2.0**64
 
 

@@ -12,6 +12,7 @@ _CLOSE_BITS, _GOOD_BITS, _PLAUSIBLE_BITS = 7, 14, 20
 _SEEDS = np.array(list(combinations(range(8), 2))).T
 _MATCHES = 24
 _BATCH = 256
+_HEAP = 24
 
 
 def sharing_keypoints(descriptors: NDArray[np.uint64]) -> tuple[Pairs, NDArray[np.int64]]:
@@ -23,16 +24,24 @@ def sharing_keypoints(descriptors: NDArray[np.uint64]) -> tuple[Pairs, NDArray[n
     # The more words there are, the more of them are close by chance.
     close = _CLOSE_BITS if len(descriptors) < 10_000 else _CLOSE_BITS - 1
     rounds = int(np.clip(2e7 // max(1, len(words)), 4, 16))
-    found = []
+    found = np.zeros(0, np.int64)
     for _ in range(rounds):
         words = words << np.uint64(64 // rounds) | words >> np.uint64(64 - 64 // rounds)
         order = np.argsort(words)
         ranked = words[order]
+        # What very many pictures share is a fixed camera's background, and singles out none.
+        heaped = np.bitwise_count(ranked[_HEAP:] ^ ranked[:-_HEAP]) <= close
+        is_rare = np.ones(len(words), bool)
+        is_rare[_HEAP:] &= ~heaped
+        is_rare[:-_HEAP] &= ~heaped
         for step in (1, 2):
-            at = np.flatnonzero(np.bitwise_count(ranked[step:] ^ ranked[:-step]) <= close)
+            is_close = np.bitwise_count(ranked[step:] ^ ranked[:-step]) <= close
+            at = np.flatnonzero(is_close & is_rare[step:])
             one, other = order[at], order[at + step]
-            found.append(np.minimum(one, other) * len(words) + np.maximum(one, other))
-    one, other = np.divmod(np.unique(np.concatenate(found), return_counts=True)[0], len(words) or 1)
+            found = np.append(found, np.minimum(one, other) * len(words) + np.maximum(one, other))
+        found.sort()
+        found = found[np.diff(found, prepend=-1) > 0]
+    one, other = np.divmod(found, len(words) or 1)
     keys, votes = np.unique(owners[one] * len(descriptors) + owners[other], return_counts=True)
     pairs = np.stack(np.divmod(keys, len(descriptors)), axis=1)
     kept = (votes > 1) & (pairs[:, 0] != pairs[:, 1])

@@ -27,6 +27,7 @@ _PAIRS_PER_BLOCK = 2**16
 _UNLIKELY, _UNLIKELY_IF_WARPED = 4.5, 2.5
 """Log odds against some picture of the scene having such boxes by chance."""
 _BUSY_SCENE = 40
+_CENTRAL_BOXES = 3
 
 
 class _Comparison(NamedTuple):
@@ -34,6 +35,8 @@ class _Comparison(NamedTuple):
 
     pairs: Pairs
     aligned: Mask
+    look_the_same: Mask
+    """Whether keypoints agree on the objects themselves."""
     camera: NDArray[np.float32]
     """How far the view has moved, at the corner where it is most."""
     motion: NDArray[np.void]
@@ -74,6 +77,8 @@ def _compare(pictures: Pictures, pairs: Pairs) -> _Comparison:
     aligned = np.zeros(len(pairs), bool)
     aligned[tried[at[of_scene]]] = True
     maps[aligned] = found[of_scene]
+    look_the_same = aligned.copy()
+    look_the_same[aligned] = _count_in_boxes(pictures, pairs[aligned, 0], points[of_scene], 0) >= 4
     are_not_blank = pictures.signatures[:, PICTURE].any(axis=1)[pairs].all(axis=1)
     kept = aligned | ((apart <= SAME_SCENE) & are_not_blank)
     pairs, maps = pairs[kept], maps[kept]
@@ -81,6 +86,7 @@ def _compare(pictures: Pictures, pairs: Pairs) -> _Comparison:
     return _Comparison(
         pairs,
         aligned[kept],
+        look_the_same[kept],
         abs(_CORNERS @ (maps - _IDENTITY)).max(axis=(1, 2)),
         motion,
         motion["surprise"] - np.log(pictures.rivals[pairs].max(axis=1)),
@@ -88,16 +94,25 @@ def _compare(pictures: Pictures, pairs: Pairs) -> _Comparison:
     )
 
 
+def _count_in_boxes(
+    pictures: Pictures, owners: Indices, points: NDArray[np.float32], margin: float
+) -> Indices:
+    """How many of each picture's points lie in one of its most central boxes."""
+    corners, classes = pictures.boxes.padded(owners, _CENTRAL_BOXES)
+    found = np.zeros(points.shape[:2], bool)
+    for box, is_real in zip(corners.swapaxes(0, 1), classes.T >= 0, strict=True):
+        inside = (points > box[:, None, :2] - margin) & (points < box[:, None, 2:] + margin)
+        found |= inside[..., 0] & inside[..., 1] & is_real[:, None]
+    return found.sum(axis=1)
+
+
 def _cover_the_scene(pictures: Pictures, owners: Indices, points: NDArray[np.float32]) -> Mask:
     """Whether the agreeing keypoints are more than a small object pasted into two pictures."""
-    corners, classes = pictures.boxes.padded(owners, 3)
-    outside = ~np.isnan(points[..., 0])
-    for box, is_real in zip(corners.swapaxes(0, 1), classes.T >= 0, strict=True):
-        inside = (points > box[:, None, :2] - 0.06) & (points < box[:, None, 2:] + 0.06)
-        outside &= ~(inside[..., 0] & inside[..., 1] & is_real[:, None])
+    outside = np.isfinite(points[..., 0]).sum(1) - _count_in_boxes(pictures, owners, points, 0.06)
     spread = np.fmax.reduce(points, axis=1) - np.fmin.reduce(points, axis=1)
+    corners, classes = pictures.boxes.padded(owners, _CENTRAL_BOXES)
     areas = (corners[..., 2:] - corners[..., :2]).prod(axis=2) * (classes >= 0)
-    return (outside.sum(axis=1) >= 3) | (spread.prod(axis=1) > 0.3) | (areas.sum(axis=1) > 0.2)
+    return (outside >= 3) | (spread.prod(axis=1) > 0.3) | (areas.sum(axis=1) > 0.2)
 
 
 def _augmented(pictures: Pictures, found: _Comparison) -> Mask:
@@ -117,8 +132,9 @@ def _augmented(pictures: Pictures, found: _Comparison) -> Mask:
 def _unchanged(found: _Comparison) -> Mask:
     """Every object is where it was."""
     needed = np.where(found.camera > _CAMERA_STILL, _UNLIKELY_IF_WARPED, _UNLIKELY)
-    all_still = found.motion["still"] >= 0.98 * found.motion["seen"]
-    return all_still & found.telling & (found.evidence > needed)
+    all_still = found.motion["still"] >= 0.98 * found.motion["seen"].clip(min=1)
+    unlikely = found.telling & (found.evidence > needed)
+    return all_still & (unlikely | (found.look_the_same & (found.camera > _CAMERA_STILL)))
 
 
 def _under_way(pictures: Pictures, found: _Comparison) -> Mask:

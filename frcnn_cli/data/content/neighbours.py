@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 _EXACT_UP_TO = 3000
-_CELLS_PER_BLOCK = 2**20
+_SPILL = 3
+"""How many cells each row of a large base is filed in."""
+_SCORES_PER_BLOCK = 2**20
 
 
 def nearest(queries: NDArray[np.int8], base: NDArray[np.int8], count: int) -> NDArray[np.int64]:
@@ -24,7 +26,7 @@ def _search(queries: NDArray[np.float32], base: NDArray[np.float32], count: int)
         return _exact(queries, base, count)
     centres = base[:: math.isqrt(len(base)) // 2]
     asking = _members(_exact(queries, centres, 1), len(centres))
-    answering = _members(_exact(base, centres, 2), len(centres))
+    answering = _members(_exact(base, centres, _SPILL), len(centres))
     found = np.full((len(queries), count), -1)
     for asked, rows in zip(asking, answering, strict=True):
         if len(rows) > len(base) / 2:  # Too alike to be divided, so any of them will do.
@@ -40,7 +42,7 @@ def _members(cells: NDArray[np.int64], count: int) -> list[NDArray[np.int64]]:
 
 def _exact(queries: NDArray[np.float32], base: NDArray[np.float32], count: int) -> NDArray:
     found = np.full((len(queries), count), -1)
-    halves, step = (base**2).sum(axis=1) / 2, _CELLS_PER_BLOCK // max(1, len(base)) + 1
+    halves, step = (base**2).sum(axis=1) / 2, _SCORES_PER_BLOCK // max(1, len(base)) + 1
     for start in range(0, len(queries), step):
         closeness = queries[start : start + step] @ base.T
         closeness -= halves

@@ -17,11 +17,12 @@ from frcnn_cli.data.content.signature import (
     relative_boxes,
     signatures,
 )
+from frcnn_cli.data.content.sketch import UNIT
 from frcnn_cli.data.dataset import Dataset
 
 Indices = NDArray[np.int64]
 
-_SAMPLE = 32
+_SAMPLED_PAIRS = 2**23
 
 
 class Pictures:
@@ -33,6 +34,8 @@ class Pictures:
             np.concatenate([each.fingerprints[field] for each in datasets])
             for field in ("digest", "keypoints", "descriptors")
         )
+        # Files that were not decoded have no digest, and are no copies of each other.
+        digests[digests == 0] = np.flatnonzero(digests == 0)
         keys = np.hstack([digests[:, None].view(np.int8), marks])
         _, chosen, self.of_image = np.unique(
             keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True
@@ -48,10 +51,7 @@ class Pictures:
         )
         self.boxes = boxes._replace(starts=boxes.starts[chosen], counts=boxes.counts[chosen])
         self.neighbours, self.spacing = look_around(self.signatures, self.signatures, skip=1)
-        sketches = self.signatures[:, PICTURE]
-        sample = sketches[:: len(self) // _SAMPLE + 1]
-        alike = np.mean([distance(sketches, each) <= OTHER_SCENE for each in sample], axis=0)
-        self.rivals = np.maximum(alike * len(self), 4)
+        self.rivals = _count_alike(self.signatures[:, PICTURE])
         """About how many pictures show the same scene as each."""
 
     def __len__(self) -> int:
@@ -90,3 +90,12 @@ class Pictures:
         across = (is_ours[pairs] & is_theirs[pairs[:, ::-1]]).any(axis=1)
         pairs = pairs[across][np.lexsort([-votes[across], pairs[across, 0]])]
         return pairs, np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
+
+
+def _count_alike(sketches: NDArray[np.int8]) -> NDArray[np.float64]:
+    """Judged by a sample, in which one hit may be the picture itself. At least 4."""
+    values = sketches.astype(np.float32)
+    step, squares = len(values) ** 2 // _SAMPLED_PAIRS + 1, (values**2).sum(axis=1)
+    gaps = squares[:, None] + squares[::step] - 2 * values @ values[::step].T
+    hits = (gaps <= values.shape[1] * (OTHER_SCENE * UNIT) ** 2).sum(axis=1)
+    return np.maximum((hits - 1.0) * step, 4)

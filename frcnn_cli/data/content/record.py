@@ -85,7 +85,7 @@ def _entries(dataset: "Dataset") -> NDArray[np.void]:
 
     entries = np.zeros(len(dataset), ENTRY)
     entries["digest"], entries["signature"] = dataset.fingerprints["digest"], signatures(dataset)
-    return entries
+    return entries[entries["digest"] != 0]
 
 
 def _distinct(packed: bytes) -> NDArray[np.void]:

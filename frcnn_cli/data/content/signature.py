@@ -69,6 +69,7 @@ def class_codes(dataset: Dataset) -> NDArray[np.int64]:
 
 
 def signatures(dataset: Dataset) -> NDArray[np.int8]:
+    """`[N, 40]`. An image that was not decoded has a blank sketch, which matches nothing."""
     return np.hstack([dataset.fingerprints["sketch"], _layouts(dataset)])
 
 
@@ -107,7 +108,7 @@ def look_around(
         reaches.append(np.where(rows < 0, 1, gaps).max(axis=1))
         found.append(rows)
     # A dozen copies of one photo are no recurring scene: look five times as far before saying so.
-    heaped = np.flatnonzero((reaches[0] < _RETOUCHED[0]) & (reaches[1] < _ONE_LAYOUT))
+    heaped = np.flatnonzero((reaches[0] < _RETOUCHED[1]) & (reaches[1] < _ONE_LAYOUT))
     sketches, sample = queries[heaped, PICTURE], base[::5, PICTURE]
     beyond = distance(sketches[:, None], sample[nearest(sketches, sample, CROWD)]).max(axis=1)
     reaches[0][heaped] = np.where(beyond > OTHER_SCENE, beyond, reaches[0][heaped])

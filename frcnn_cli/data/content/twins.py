@@ -13,9 +13,8 @@ from frcnn_cli.data.content.pictures import Pictures
 from frcnn_cli.data.content.signature import class_codes, distance
 from frcnn_cli.data.dataset import Dataset
 
-LONGEST_CHAIN, LONGEST_PIECE = 0.35, 0.2
+LONGEST_CHAIN, LONGEST_PIECE = 0.75, 0.2
 """Shares of a set. A chain of frames above the first is cut into pieces up to the second."""
-_SHORTEST_CHAIN = 12
 _EXPORTED = re.compile(r"(.+_[A-Za-z]{3,4})\.rf\.[0-9a-f]{32}\.\w+$")
 _MOST_VERSIONS = 50
 _WORTH_KEEPING = 10_000
@@ -41,7 +40,7 @@ def _twins_between(first: Dataset, second: Dataset) -> NDArray[np.int64]:
     same = np.stack([np.unique(pictures.digests)] * 2, axis=1)
     found = [
         _spread(links, ours, theirs),
-        _spread(same, first.fingerprints["digest"], second.fingerprints["digest"]),
+        _spread(same, pictures.digests[ours], pictures.digests[theirs]),
     ]
     keys = np.unique(np.concatenate(found) @ [len(second), 1])
     return np.stack(np.divmod(keys, len(second)), axis=1)
@@ -66,7 +65,7 @@ def _first(values: NDArray, wanted: NDArray) -> NDArray[np.int64]:
 def group_twins(dataset: Dataset, largest: int | None = None) -> NDArray[np.int64]:
     """A group number for each image, from 0 and with no gaps. Twins share one.
 
-    Only a chain of frames that takes in much of the set, or more than `largest` images, is cut.
+    Only a chain of frames that takes in most of the set, or more than `largest` images, is cut.
     """
     if not len(dataset):
         return np.zeros(0, np.int64)
@@ -88,7 +87,7 @@ def _group(dataset: Dataset, limit: int, versions: NDArray[np.int64]) -> NDArray
     lengths = np.append(np.zeros(len(versions) + len(relabelled)), _lengths(pictures, links))
     links = np.sort(np.concatenate([versions, relabelled, links]))
     _, distinct = np.unique(links @ [len(pictures), 1], return_index=True)
-    longest = min(limit, max(LONGEST_CHAIN * len(dataset), min(_SHORTEST_CHAIN, len(dataset) - 1)))
+    longest = min(limit, LONGEST_CHAIN * len(dataset))
     piece = min(limit, LONGEST_PIECE * len(dataset))
     weights = np.bincount(pictures.of_image)
     groups = cut_chains(links[distinct], lengths[distinct], weights, longest, piece)
