@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from frcnn_cli.console import track
 from frcnn_cli.data.content.digest import content_digest
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.folder_names import split_in
+from frcnn_cli.data.folder_names import are_rivals
 
 K = TypeVar("K", bound=Hashable)
 Tail = tuple[str, ...]
@@ -113,7 +113,7 @@ class ImageIndex:
             return False
         ours = Path(self.paths[image]).absolute().parents[shared_folders]
         is_within_set = ours not in self._roots and not self._roots.isdisjoint(ours.parents)
-        return is_within_set or len({split_in(stated[0]), split_in(actual[0])} - {None}) == 2
+        return is_within_set or are_rivals(stated[0], actual[0])
 
     @cached_property
     def _tails(self) -> list[Tail]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.console import counted
+from frcnn_cli.data.repairs import UNKNOWN_SIDE
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.image_index import ImageIndex, digest_if_present, tail_of
 from frcnn_cli.evaluation.saved_records import left_out
@@ -158,7 +159,7 @@ def _drop_other_folders(
 
 
 def _check_size(source: Path, saved: SavedImage, size: tuple[int, ...]) -> None:
-    is_known = max(size) < 2**31  # An absent image may have no stated size.
+    is_known = UNKNOWN_SIDE not in size
     if all(stated := (saved.width, saved.height)) and is_known and stated != size:
         raise FrcnnError(
             f"{source}: {saved.name} is {stated} pixels there, and {size} in the dataset."

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from frcnn_cli import arguments
 from frcnn_cli.console import notice
 from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.data.folder_names import WHOLE
 from frcnn_cli.data.media.images import load_picture
+from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.sources import is_at_hand
 from frcnn_cli.devices import require_device
 from frcnn_cli.distributed import ProcessGroup
-from frcnn_cli.errors import UsageError
+from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.evaluation.out_folder import is_among
 from frcnn_cli.evaluation.scoring import run_model, score_table
 from frcnn_cli.files import new_run_folder
@@ -116,8 +118,17 @@ def _protect(out: Path | None, inputs: Iterable[NameOrPath]) -> None:
 def _test_set(files: ModelFiles, datasets: list[str], images: Path | None) -> TestSet | None:
     """By default the model's own sets, if at hand: an export never starts a download unasked."""
     own = () if datasets else training_sets_of(files)[0]
-    is_there = datasets or (own and all(map(is_at_hand, own)))
-    return load_test_set(datasets, images, None, files) if is_there else None
+    if not (datasets or (own and all(map(is_at_hand, own)))):
+        return None
+    try:
+        return load_test_set(datasets, images, None, files)
+    except FrcnnError:
+        if NAMED_SETS.keys() & {*datasets, *own}:
+            raise
+    # Two graphs can be compared on training images too. Any other fault is raised again here.
+    test = load_test_set(datasets, images, WHOLE, files)
+    notice("The model trained on all of these images: trust the change in mAP, but not its level.")
+    return test
 
 
 def _write_graph(

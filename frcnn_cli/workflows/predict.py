@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from frcnn_cli.console import notice, track
 from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.data.folder_names import WHOLE
 from frcnn_cli.distributed import run_distributed
 from frcnn_cli.errors import UsageError
 from frcnn_cli.evaluation.detection_files import SavedDetections
@@ -23,7 +24,7 @@ from frcnn_cli.models.zoo import ModelFiles
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import CachedSearch
 from frcnn_cli.workflows.lineage import info_of
-from frcnn_cli.workflows.lookup import TestSet, load_test_set
+from frcnn_cli.workflows.lookup import HELD_OUT, TestSet, load_test_set
 
 
 class DatasetOptions(NamedTuple):
@@ -35,11 +36,13 @@ class DatasetOptions(NamedTuple):
     def load(self, model: ModelFiles | None) -> TestSet:
         return load_test_set(self.datasets, self.images, self.split, model)
 
-    def roots(self, test: TestSet) -> list[Path]:
-        """The folders that the labels' own paths start from."""
-        typed = [Path(each).expanduser() for each in (*self.datasets, self.images) if each]
-        lists = [each for each in test.source.label_files if each.suffix in (".json", ".csv")]
-        return [each if each.is_dir() else each.parent for each in typed + lists if each.exists()]
+
+def _roots(test: TestSet) -> list[Path]:
+    """The folders that the labels' own paths start from."""
+    sets = test.source
+    listings = {each.parent for each in sets.label_files if each.suffix in (".json", ".csv")}
+    own = [source.tree.root for source in sets.sources if source.tree]
+    return [*own, *listings, *filter(None, [sets.images])]
 
 
 class Outputs(NamedTuple):
@@ -57,12 +60,9 @@ class Outputs(NamedTuple):
 def saved_outputs(path: Path, data: DatasetOptions, as_proposals: bool) -> Outputs:
     """A file's detections, on those images of the split that it covers."""
     saved = SavedDetections.read(path)
-    header, test = saved.header, None
-    if header and not data.split:
-        with suppress(UsageError):  # Opened another way, the labels may lack that split.
-            test = data._replace(split=header.split).load(None)
-    test = test or data.load(None)
-    covered, found, notes = saved.match(test.dataset, data.roots(test))
+    header = saved.header
+    test = _load_as_saved(data, header.split) if header and not data.split else data.load(None)
+    covered, found, notes = saved.match(test.dataset, _roots(test))
     for note in notes:
         notice(note)
     part = test._replace(dataset=covered).first(data.limit)
@@ -72,6 +72,15 @@ def saved_outputs(path: Path, data: DatasetOptions, as_proposals: bool) -> Outpu
     seen = header.seen_in_training if header and is_known else None
     boxes = ranked_boxes(found.table, len(part)) if as_proposals else found
     return Outputs(path.name, test, part, boxes, seen, notes)
+
+
+def _load_as_saved(data: DatasetOptions, split: str) -> TestSet:
+    """The split that results were saved from, or else what is likeliest to hold their images."""
+    # A model's held-out part is no split of the labels; opened another way, they may lack any.
+    for name in (WHOLE,) if HELD_OUT in split else (split, WHOLE):
+        with suppress(UsageError):
+            return data._replace(split=name).load(None)
+    return data.load(None)
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Predictor:
         model, test = self._model(), data.load(self.files)
         part, listed = test.first(data.limit), None
         if self.proposals:
-            listed = read_proposals(self.proposals, part, roots=data.roots(test))
+            listed = read_proposals(self.proposals, part, roots=_roots(test))
         job = partial(run_model, model, self.engine, part, listed)
         if (found := run_distributed(job, self.device, self.devices)) is None:
             return None
@@ -102,7 +111,7 @@ class Predictor:
         if self.files and not (self.overrides.outside_proposals or self.files.is_checkpoint):
             own = self.overrides.apply(info_of(self.files).config).proposals
         if self.proposals:
-            listed = read_proposals(self.proposals, part, roots=data.roots(test))
+            listed = read_proposals(self.proposals, part, roots=_roots(test))
             name, boxes = self.proposals.name, [listed[path] for path in paths]
         elif own or self.overrides.outside_proposals:
             mode, count = (own.mode, own.count) if own else (self.overrides.mode or "fast", count)

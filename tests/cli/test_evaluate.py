@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -5,7 +6,16 @@ import pytest
 
 from frcnn_cli.errors import UsageError
 from frcnn_cli.workflows.evaluate import evaluate
-from tests.helpers import CAT, SHARED, needs_shared, save_image, save_json, save_voc, voc_object
+from tests.helpers import (
+    ASTRONAUT,
+    CAT,
+    SHARED,
+    needs_shared,
+    save_image,
+    save_json,
+    save_voc,
+    voc_object,
+)
 
 VOC = SHARED / "voc2007-sample"
 
@@ -104,3 +114,36 @@ def test_python_gets_the_json_s_fields_and_nothing_on_stdout(frcnn, trained, sha
 def test_wrong_calls_from_python_say_why(keywords, complaint):
     with pytest.raises(UsageError, match=complaint):
         evaluate(**keywords)
+
+
+def test_it_says_how_many_images_were_seen_in_training(frcnn, trained):
+    held_out = evaluate(trained)
+    assert held_out.seen_in_training == 0 and 0 < held_out.images < 40
+    outcome = frcnn("eval", "--model", trained, "--split", "all", "--report", "--out", "out")
+    sentence = f"Scored 40 images, {40 - held_out.images} of them seen in training"
+    assert sentence in outcome.out and sentence in Path("out/report.html").read_text()
+
+
+def test_results_held_out_of_a_training_split_are_found_again(trained, shapes):
+    shutil.copytree(shapes, "set/train")
+    save_image(Path("set/test/other.jpg"))
+    save_voc(Path("set/test/other.xml"), voc_object("red", (1, 1, 9, 9)))
+    direct = evaluate(trained, dataset="set", split="held-out", save_results=True)
+    assert evaluate(detections=direct.results_path, dataset="set").to_dict() == direct.to_dict()
+
+
+def test_several_sets_with_images_apart_and_renamed_since_detect(frcnn):
+    photos = [shutil.copy(each, Path(each.name)) for each in (CAT, ASTRONAUT)]
+    assert frcnn("detect", *photos, "--no-images", "--out", "found").code == 0
+    Path("photos").mkdir()
+    for photo, name in zip(photos, ("first", "second"), strict=True):
+        best = json.loads(Path("found", f"{photo.stem}.json").read_text())["detections"][0]
+        save_voc(Path(f"{name}-set/{name}.xml"), voc_object(best["label"], best["box"]))
+        photo.rename(f"photos/{name}.jpg")
+    sets = ("--dataset", "first-set", "--dataset", "second-set", "--images", "photos", "--json")
+    direct = frcnn("eval", *sets, "--save-results", "--out", "out")
+    assert direct.code == 0, direct.err
+    assert direct.records[0]["per_class"] == {"cat": 1, "person": 1}
+    assert frcnn("eval", *sets, "--detections", "out/results.json").records == direct.records
+    (saved,) = frcnn("eval", *sets, "--detections", "found").records
+    assert (saved["map"], saved["images"], saved["seen_in_training"]) == (1, 2, None)

@@ -13,6 +13,7 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.inference.agreement import compare
 from frcnn_cli.models.zoo import locate
 from frcnn_cli.workflows.export import export
+from frcnn_cli.workflows.lookup import load_test_set
 from tests.helpers import ROOT, pixels_of
 
 
@@ -55,7 +56,7 @@ def test_the_newest_run_exports_and_then_detects_and_evaluates(frcnn, trained, s
     ],
 )
 def test_wrong_calls_say_why(frcnn, options, complaint, monkeypatch):
-    monkeypatch.setattr("frcnn_cli.workflows.export.is_downloaded", lambda _: False)
+    monkeypatch.setattr("frcnn_cli.workflows.export.is_at_hand", lambda _: False)
     outcome = frcnn("export", *options.split())
     assert outcome.code == 2 and complaint in outcome.err
 
@@ -74,12 +75,17 @@ def heaviest_type(path):
     return max(onnx.load(path).graph.initializer, key=lambda each: np.prod(each.dims)).data_type
 
 
-def test_int8_from_python_gives_its_cost_and_prints_nothing(trained, shapes, capsys):
-    result = export(trained, int8=True, dataset=[shapes], device="cpu")
+def test_int8_from_python_gives_its_cost_even_on_training_images(trained, shapes, capsys):
+    shutil.copytree(shapes, "seen")
+    for path in load_test_set([], None, None, locate(trained)).dataset.paths:
+        for file in Path("seen").glob(f"{Path(path).stem}.*"):
+            file.unlink()
+    result = export(trained, int8=True, dataset=[Path("seen")], device="cpu")
     assert result.path == Path("runs/export-1/model.onnx") and result.metric == "voc07"
     assert result.float32_map > 0.5 and result.exported_map > result.float32_map - 0.2
     assert heaviest_type(result.path) == onnx.TensorProto.INT8
-    assert not capsys.readouterr().out
+    said = capsys.readouterr()
+    assert not said.out and "trained on all of these images" in said.err
 
 
 def test_half_precision_reports_its_cost(frcnn, trained):
