@@ -1,7 +1,8 @@
+from dataclasses import replace
+
 import pytest
 import safetensors.torch
 import torch
-from dataclasses import replace
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN

@@ -1,7 +1,7 @@
 """Record what a release writes for each method: `methods-N.json.gz`, which the tests rebuild from.
 
 Run it from a scratch folder with that release's source on PYTHONPATH:
-python record.py FORMAT OUT_FOLDER
+python record.py FORMAT OUT_FOLDER BUNDLED_WEIGHTS_OF_FORMAT_1
 """
 
 import contextlib
@@ -33,6 +33,7 @@ if version > 2:
     from frcnn_cli.training import teacher
 
     teacher.create_classifier = lambda *_, **more: timm.create_model("test_vit", depth=1, **more)
+    cases["from-format-1"] = ("--init", sys.argv[3], "--size", 96, "--device", "cpu")
     cases["distilled"] = ("--preset", "distilled", *TINY_TRAINING)
 
 
@@ -77,6 +78,7 @@ def record(run, options):
     safetensors.numpy.save_file(weights, "m.safetensors", metadata)
     cat = Detector("m.safetensors", score=0, device="cpu", expected_images=1)(CAT)[:3].to_dict()
     config = json.loads((run / "config.json").read_text()) | {"dataset": None}
+    config["init"] = config["init"] and Path(config["init"]).name
     return found | {"metadata": metadata, "shapes": shapes, "cat": cat, "config": config}
 
 

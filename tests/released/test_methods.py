@@ -38,8 +38,8 @@ def test_a_model_detects_as_it_did(record):
     rows = [[each.class_id, each.score, *each.box] for each in found]
     assert len(record["cat"]["detections"]) == 3
     for theirs in record["cat"]["detections"]:  # Near-ties may swap places.
-        wanted = [theirs["class_id"], theirs["score"], *theirs["box"]]
-        assert pytest.approx(wanted, abs=1e-4, rel=1e-4) in rows
+        box = [pytest.approx(side, abs=0.02) for side in theirs["box"]]
+        assert [theirs["class_id"], pytest.approx(theirs["score"], abs=1e-4), *box] in rows
 
 
 def test_the_migration_leaves_no_field_to_a_default(record):

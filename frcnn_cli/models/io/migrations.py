@@ -1,7 +1,9 @@
 """Reading the models of earlier formats: one step for each version. Imports no torch.
 
 Each step states the settings that the files before it went without, so that nothing here depends
-on a default of today's records. Format 4 renamed the parameters but kept their order.
+on a default of today's records. Up to format 3, a model that was fine-tuned from an older one could
+keep that one's gaps, so those steps each repeat the one before. Format 4 renamed the parameters
+but kept their order.
 """
 
 import re
@@ -51,11 +53,12 @@ def _config_1_to_2(config: Json) -> Json:
 
 def _config_2_to_3(config: Json) -> Json:
     output = {"soft_sigma": None, "objectness_power": 0.0}
-    return _filled(config, {"backbone": {"hard_swish": False}, "output": output})
+    return _filled(_config_1_to_2(config), {"backbone": {"hard_swish": False}, "output": output})
 
 
 def _config_3_to_4(config: Json) -> Json:
     """One record for all methods becomes a record for each, with only the parts that it has."""
+    config = _config_2_to_3(config)
     arch, pyramid, output = config["arch"], config["pyramid"], dict(config["output"])
     output["score_threshold"] = output.pop("score_floor")
     neck = _picked(pyramid, "width separable batch_norm context finest_only") if pyramid else None
