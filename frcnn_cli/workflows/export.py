@@ -15,11 +15,10 @@ from frcnn_cli.console import notice
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.folder_names import WHOLE
 from frcnn_cli.data.media.images import load_picture
-from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.sources import is_at_hand
 from frcnn_cli.devices import require_device
 from frcnn_cli.distributed import ProcessGroup
-from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.errors import UsageError
 from frcnn_cli.evaluation.out_folder import is_among
 from frcnn_cli.evaluation.scoring import run_model, score_table
 from frcnn_cli.files import new_run_folder
@@ -35,7 +34,7 @@ from frcnn_cli.workflows.keywords import (
     require_count,
 )
 from frcnn_cli.workflows.lineage import training_sets_of
-from frcnn_cli.workflows.lookup import TestSet, chosen_or_newest, load_test_set
+from frcnn_cli.workflows.lookup import NothingToScore, TestSet, chosen_or_newest, load_test_set
 
 CALIBRATION_IMAGES = 32
 
@@ -122,11 +121,8 @@ def _test_set(files: ModelFiles, datasets: list[str], images: Path | None) -> Te
         return None
     try:
         return load_test_set(datasets, images, None, files)
-    except FrcnnError:
-        if NAMED_SETS.keys() & {*datasets, *own}:
-            raise
-    # Two graphs can be compared on training images too. Any other fault is raised again here.
-    test = load_test_set(datasets, images, WHOLE, files)
+    except NothingToScore:  # Two graphs can be compared on training images too.
+        test = load_test_set(datasets, images, WHOLE, files)
     notice("The model trained on all of these images: trust the change in mAP, but not its level.")
     return test
 

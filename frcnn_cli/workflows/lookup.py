@@ -25,6 +25,10 @@ MOST_TWINS_IN_A_BENCHMARK = 0.01
 """A benchmark's own splits share a few near-copies, and its official score counts them."""
 
 
+class NothingToScore(FrcnnError):
+    """The model has trained on every image."""
+
+
 class TestSet(NamedTuple):
     source: Collection
     split: str
@@ -85,7 +89,7 @@ def load_test_set(
         names.append(name)
     dataset = join(parts)
     if not len(dataset):
-        raise FrcnnError(
+        raise NothingToScore(
             "Nothing is left to score: the model has trained on every one of these images, "
             "or on copies of them. "
             f"Give other images, or --split {collection.sources[0].test_split} to score these "

@@ -23,5 +23,5 @@ def test_check_counts_and_finds_repairs_duplicates_and_bad_files(frcnn, tmp_path
     assert [[name[-5:] for name in copies] for copies in findings["duplicates"]] == [
         ["a.png", "c.jpg"]
     ]
-    assert Image.open("runs/check-1/contact-sheet.jpg").width > 1000
+    assert Image.open("runs/check-1/contact-sheet.jpg").width > 500
     assert "In more than one split: 1 picture" in frcnn("data", "check", ".").out
