@@ -79,7 +79,7 @@ def _compare(pictures: Pictures, pairs: Pairs) -> _Comparison:
     maps[aligned] = found[of_scene]
     look_the_same = aligned.copy()
     look_the_same[aligned] = _count_in_boxes(pictures, pairs[aligned, 0], points[of_scene], 0) >= 4
-    are_not_blank = pictures.signatures[:, PICTURE].any(axis=1)[pairs].all(axis=1)
+    are_not_blank = np.any(pictures.signatures[:, PICTURE][pairs], axis=2).all(axis=1)
     kept = aligned | ((apart <= SAME_SCENE) & are_not_blank)
     pairs, maps = pairs[kept], maps[kept]
     motion = compare_boxes(pictures.boxes, pairs, maps)
@@ -90,7 +90,7 @@ def _compare(pictures: Pictures, pairs: Pairs) -> _Comparison:
         abs(_CORNERS @ (maps - _IDENTITY)).max(axis=(1, 2)),
         motion,
         motion["surprise"] - np.log(pictures.rivals[pairs].max(axis=1)),
-        pictures.spacing.at(pairs.T).singles_out(apart[kept], moved=0.02).all(axis=0),
+        np.logical_and(*pictures.spacing.at(pairs.T).singles_out(apart[kept], moved=0.02)),
     )
 
 

@@ -70,14 +70,14 @@ def compare_boxes(
     return motion
 
 
-def _carried(corners: NDArray[np.float32], maps: NDArray[np.float32]) -> NDArray[np.float32]:
+def _carried(corners: NDArray, maps: NDArray) -> NDArray:
     """The upright boxes around the mapped ones."""
     centres = (corners[..., :2] + corners[..., 2:]) / 2 @ maps[:, :2] + maps[:, 2:]
     halves = (corners[..., 2:] - corners[..., :2]) / 2 @ abs(maps[:, :2])
     return np.concatenate([centres - halves, centres + halves], axis=-1)
 
 
-def _area(corners: NDArray[np.float32]) -> NDArray[np.float32]:
+def _area(corners: NDArray[np.floating]) -> NDArray[np.floating]:
     return (corners[..., 2] - corners[..., 0]) * (corners[..., 3] - corners[..., 1]) + 1e-9
 
 

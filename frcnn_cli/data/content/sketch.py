@@ -43,7 +43,7 @@ def picture_sketch(image: Image.Image) -> NDArray[np.int8]:
     """Of an RGB picture, whatever its brightness and contrast. All zero for a blank one."""
     bands = [band.convert("F") for band in image.split()]
     small = [band.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR) for band in bands]
-    cells = np.stack(small, axis=-1) @ _LUMA_AND_CHROMA.T
+    cells = np.stack([np.asarray(band) for band in small], axis=-1) @ _LUMA_AND_CHROMA.T
     cells -= cells.mean(axis=(0, 1))
     contrast = np.linalg.norm(cells)
     if contrast < 0.05 * _SIDE:

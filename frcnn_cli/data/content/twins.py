@@ -84,7 +84,7 @@ def _group(dataset: Dataset, limit: int, versions: NDArray[np.int64]) -> NDArray
         links = np.concatenate([links, find_links(pictures, leaders, leaders)])
     versions = pictures.of_image[versions]
     relabelled = np.stack([_first(pictures.digests, pictures.digests), everything], axis=1)
-    lengths = np.append(np.zeros(len(versions) + len(relabelled)), _lengths(pictures, links))
+    lengths = np.pad(_lengths(pictures, links), (len(versions) + len(relabelled), 0))
     links = np.sort(np.concatenate([versions, relabelled, links]))
     _, distinct = np.unique(links @ [len(pictures), 1], return_index=True)
     longest = min(limit, LONGEST_CHAIN * len(dataset))
