@@ -44,7 +44,7 @@ def test_unusable_backbones_are_named(name):
 @pytest.mark.parametrize("name", ["test_vit", "vit_small_patch14_reg4_dinov2"])
 def test_a_plain_transformer_gives_a_map_at_every_stride(name):
     backbone = build_backbone(BackboneConfig(name), pretrained=False)
-    maps = backbone(torch.randn(1, 3, 64, 96))
+    maps = backbone(torch.randn(1, 3, 64, 99))
     assert [level.shape[1:] for level in maps] == [
         (channels, 64 // stride, 96 // stride)
         for channels, stride in zip(backbone.channels, (4, 8, 16, 32), strict=True)

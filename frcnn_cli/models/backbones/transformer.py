@@ -26,6 +26,7 @@ class PatchFeatures(PretrainedPart):
 
     def forward(self, images: Tensor) -> Tensor:
         rows, columns = (side // PATCH_STRIDE for side in images.shape[2:])
+        images = images[:, :, : rows * PATCH_STRIDE, : columns * PATCH_STRIDE]  # Whole cells.
         if self.patch != PATCH_STRIDE:
             size = (rows * self.patch, columns * self.patch)
             images = F.interpolate(images, size, mode="bilinear")
