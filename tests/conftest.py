@@ -71,15 +71,24 @@ def trained(tmp_path_factory, shapes):
 
 class FileHandler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.requests.append(self.path)
-        content = self.server.files.get(self.path[1:])
-        if content is None:
+        server = self.server
+        server.requests.append(self.path)
+        server.starts.append(int(self.headers.get("Range", "bytes=0-")[len("bytes=") : -1]))
+        start = server.starts[-1] if server.honours_ranges else 0
+        content = server.files.get(self.path[1:])
+        if server.statuses:
+            self.send_error(server.statuses.pop(0))
+        elif content is None:
             self.send_error(404)
-            return
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content[: self.server.cut_after])
+        elif start and start >= len(content):
+            self.send_error(416)
+        else:
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", str(len(content) - start))
+            self.end_headers()
+            self.wfile.write(content[start:][: server.cut_after])
+            if server.stalls:
+                self.rfile.read()  # Until the client hangs up.
 
     def log_message(self, *_):
         pass
@@ -87,10 +96,15 @@ class FileHandler(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    """A loopback server for `files`, which stops each reply after `cut_after` bytes."""
+    """A loopback server for `files`, which stops each reply after `cut_after` bytes.
+
+    It then hangs up, unless it `stalls`. The first requests get the error `statuses`.
+    """
+    monkeypatch.setattr("frcnn_cli.data.transfer.PAUSES", (0, 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), FileHandler) as server:
         server.files, server.requests, server.cut_after = {}, [], None
+        server.starts, server.statuses, server.stalls, server.honours_ranges = [], [], False, True
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

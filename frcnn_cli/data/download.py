@@ -1,19 +1,14 @@
 """Checked downloads. Nothing half-written ever has its final name."""
 
 import hashlib
-import http.client
 import tarfile
 import tempfile
-import urllib.request
 import zipfile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from frcnn_cli.console import notice, progress_bar
+from frcnn_cli.console import notice
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.files import replacing
-
-TIMEOUT_SECONDS = 30
 
 
 class Remote(NamedTuple):
@@ -21,6 +16,8 @@ class Remote(NamedTuple):
     algorithm: str
     digest: str
     """The published checksum, or as much of its start as is published."""
+    mirrors: tuple["Remote", ...] = ()
+    """Other places for the same content, in the order to try them."""
 
     @property
     def name(self) -> str:
@@ -33,36 +30,58 @@ class Remote(NamedTuple):
 
 def fetch(remote: Remote, folder: Path) -> Path:
     """The checked file in `folder`, downloaded unless it is there."""
-    path = folder / remote.name
-    if path.exists():
-        if not remote.matches(path):
-            raise FrcnnError(f"{path} has the wrong checksum. Delete it, or get {remote.url} anew.")
-        return path
-    notice(f"Downloading {remote.url}")
-    try:
-        with replacing(path) as scratch:
-            _transfer(remote, scratch)
-            if not remote.matches(scratch):
-                raise OSError("it was cut off or has the wrong checksum")
-    except (OSError, http.client.HTTPException) as error:
-        raise FrcnnError(
-            f"Cannot download {remote.url}: {error}. You can save it by hand as {path}"
-        ) from None
+    path, sources = folder / remote.name, (remote, *remote.mirrors)
+    if not path.exists():
+        from filelock import FileLock
+
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / f".{path.name}.lock"):
+            if not path.exists():
+                _download_any(sources, path)
+                return path
+    if not any(source.matches(path) for source in sources):
+        raise FrcnnError(f"{path} has the wrong checksum. Delete it, or get {remote.url} anew.")
     return path
 
 
-def _transfer(remote: Remote, path: Path) -> None:
-    from rich.progress import DownloadColumn, TimeRemainingColumn, TransferSpeedColumn
+def _download_any(sources: tuple[Remote, ...], path: Path) -> None:
+    from frcnn_cli.data.transfer import TransferError, size_of
 
-    with (
-        urllib.request.urlopen(remote.url, timeout=TIMEOUT_SECONDS) as response,
-        path.open("wb") as file,
-        progress_bar(DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()) as bar,
-    ):
-        task = bar.add_task(remote.name, total=response.length)
-        while block := response.read(1 << 20):
-            file.write(block)
-            bar.advance(task, len(block))
+    # Sources with one checksum have the same bytes, so each goes on where another stopped.
+    parts = [path.with_name(f"{path.name}.{source.digest[:8]}.partial") for source in sources]
+    failures = []
+    for source, part in zip(sources, parts, strict=True):
+        try:
+            _download(source, part)
+        except TransferError as error:
+            failures.append(f"{source.url}: {error}")
+        except OSError as error:  # A full disk, which no mirror would mend.
+            failures.append(f"{source.url}: {error}")
+            break
+        else:
+            part.replace(path)
+            for other in parts:
+                other.unlink(missing_ok=True)
+            return
+    kept = max(parts, key=size_of)
+    resumes = f"The next try goes on from {kept}. " if size_of(kept) else ""
+    raise FrcnnError(
+        f"Cannot download {'; nor '.join(failures)}. {resumes}You can save it by hand as {path}"
+    )
+
+
+def _download(source: Remote, part: Path) -> None:
+    from frcnn_cli.data.transfer import TransferError, complete, size_of
+
+    held = size_of(part)
+    notice(f"Downloading {source.url}" + (f", from byte {held:,}" if held else ""))
+    complete(source.url, part)
+    if source.matches(part):
+        return
+    part.unlink()
+    if not held:
+        raise TransferError("it has the wrong checksum")
+    _download(source, part)  # The fault may have been in the bytes from before.
 
 
 def unpack(archive: Path, folder: Path, last: str) -> None:
