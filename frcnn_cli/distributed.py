@@ -4,9 +4,10 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,10 @@ from frcnn_cli.files import write_file
 from frcnn_cli.machine import reuse_freed_memory
 
 T = TypeVar("T")
+
+PATIENCE = timedelta(days=14)
+"""How long a process waits for the others. torch's 10 or 30 minutes would not outlast a download,
+and whatever started the processes ends them all if one dies."""
 
 
 @dataclass(frozen=True)
@@ -58,16 +63,15 @@ class ProcessGroup:
 def run_distributed(job: Callable[[ProcessGroup], T], device: str, processes: int) -> T | None:
     """Run `job` in each process, and give the main one's result. `torchrun`'s others get None."""
     if int(os.environ.get("WORLD_SIZE", "1")) > 1 and "LOCAL_RANK" in os.environ:
-        with _joined(_kind(resolve_device(device)), "env://") as group:
+        kind = _shared_kind(device, [int(os.environ["LOCAL_RANK"])])
+        with _joined(kind, "env://") as group:
             result = job(group)
         return result if group.is_main else None
     if processes == 1:
         return job(ProcessGroup(device))
     if ":" in device:
         raise UsageError("With --devices, choose GPUs by CUDA_VISIBLE_DEVICES, not by cuda:N.")
-    kind = _kind(resolve_device(device))
-    if kind == "cuda":
-        resolve_device(f"cuda:{processes - 1}")
+    kind = _shared_kind(device, range(processes))
 
     from torch import multiprocessing
 
@@ -87,8 +91,15 @@ def run_distributed(job: Callable[[ProcessGroup], T], device: str, processes: in
     return outcomes[0]
 
 
-def _kind(device: str) -> str:
-    return device.partition(":")[0]
+def _shared_kind(device: str, local_ranks: Iterable[int]) -> str:
+    """`cuda` or `cpu`, once it is sure that each of these processes has a device of that kind."""
+    if device == "mps":
+        raise UsageError("Several processes cannot share mps. Use one, or --device cpu.")
+    if not resolve_device(device).startswith("cuda"):
+        return "cpu"
+    for rank in local_ranks:
+        resolve_device(f"cuda:{rank}")
+    return "cuda"
 
 
 def _run_process(
@@ -120,6 +131,9 @@ def _joined(kind: str, meeting: str) -> Iterator[ProcessGroup]:
     if kind == "cuda":
         torch.cuda.set_device(device)
     backend = "nccl" if kind == "cuda" else "gloo"
-    torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=size)
-    yield ProcessGroup(device, rank, size, torch.distributed.new_group(backend="gloo"))
+    torch.distributed.init_process_group(
+        backend, meeting, timeout=PATIENCE, rank=rank, world_size=size
+    )
+    gloo = torch.distributed.new_group(backend="gloo", timeout=PATIENCE)
+    yield ProcessGroup(device, rank, size, gloo)
     torch.distributed.destroy_process_group()

@@ -27,4 +27,4 @@ def engines() -> list[str]:
 
 
 def devices() -> list[str]:
-    return ["auto", "cpu", "cuda"]
+    return ["auto", "cpu", "cuda", "mps"]

@@ -21,7 +21,7 @@ Datasets = Annotated[
 ]
 Images = Annotated[Path | None, typer.Option(help="The images' folder, if apart from the labels.")]
 Device = Annotated[
-    str, typer.Option(help="auto, cpu, cuda or cuda:N.", autocompletion=completion.devices)
+    str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.", autocompletion=completion.devices)
 ]
 Devices = Annotated[int, typer.Option(min=1, max=64, help="Processes to use, one for each GPU.")]
 Engine = Annotated[

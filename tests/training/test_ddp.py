@@ -2,6 +2,7 @@ import json
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 from functools import partial
 
 import pytest
@@ -48,6 +49,15 @@ def test_synchronised_norms_hold_the_very_tensors_of_the_plain_ones(device):
     kinds = {type(layer) for layer in model.modules()}
     assert torch.nn.BatchNorm2d not in kinds
     assert (torch.nn.SyncBatchNorm in kinds) == (device == "cuda")
+
+
+def timeouts(group):
+    groups = group.gloo, torch.distributed.group.WORLD
+    return [each._get_backend(torch.device("cpu")).options._timeout for each in groups]
+
+
+def test_processes_would_wait_out_the_main_one_s_download():
+    assert min(run_distributed(timeouts, "cpu", 2)) > timedelta(days=7)
 
 
 def test_two_processes_give_one_process_s_ap(frcnn, trained):
