@@ -4,9 +4,15 @@ import ctypes
 import math
 import os
 import platform
+import shutil
 from pathlib import Path
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_SHARED_MEMORY = Path("/dev/shm")
+
+
+def _local_processes() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
 def process_cores() -> int:
@@ -18,13 +24,20 @@ def process_cores() -> int:
         quota, period = _CPU_QUOTA.read_text().split()
         if quota != "max":
             cores = min(cores, math.ceil(int(quota) / int(period)))
-    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+    return max(1, cores // _local_processes())
 
 
 def usable_cores() -> int:
     """The threads to compute on: as `process_cores`, or fewer if `OMP_NUM_THREADS` says so."""
     threads = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(process_cores(), int(threads))) if threads.isdigit() else process_cores()
+
+
+def shared_memory_room() -> float:
+    """This process's share of the free shared memory, in bytes. Only Linux sets it a limit."""
+    if not _SHARED_MEMORY.is_dir():
+        return math.inf
+    return shutil.disk_usage(_SHARED_MEMORY).free / _local_processes()
 
 
 def reuse_freed_memory() -> None:

@@ -73,6 +73,10 @@ def train(
     ] = None,
     device: options.Device = "auto",
     devices: options.Devices = 1,
+    workers: Annotated[
+        int | None,
+        typer.Option(help="Loader processes for each device.", show_default="by the cores"),
+    ] = None,
     schedule: Annotated[
         Schedule, options.experiment(help="How the RPN and the detector learn together.")
     ] = "joint",
@@ -130,6 +134,7 @@ def train(
         resume=resume,
         device=device,
         devices=devices,
+        workers=workers,
         schedule=schedule,
         shared=shared,
         lambda_=balance,

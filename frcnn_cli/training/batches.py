@@ -1,6 +1,7 @@
 """Training batches. Each is a pure function of the seed and its step number."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 from frcnn_cli.data.augment import MOSAIC_SCALE, quarters, random_view
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.media.images import Size
-from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array, box_sides
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config import ModelConfig
@@ -19,16 +19,25 @@ from frcnn_cli.training.collate import (
     Batch,
     Piece,
     Scene,
+    blank_features,
     paint,
+    paint_features,
     proposals_of,
     targets_of,
-    teacher_features_of,
 )
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.teacher import TEACHER_STRIDE, Teacher
 
 
-class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
+class Draft(NamedTuple):
+    """As much of a batch as a loader process can build."""
+
+    batch: Batch
+    unseen: list[Scene]
+    """The pieces of each canvas whose teacher features are still zero."""
+
+
+class Batches:
     """Landscape and portrait images go in separate batches, so little of a canvas is padding."""
 
     def __init__(
@@ -39,10 +48,11 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         rank: int = 0,
         processes: int = 1,
         proposals: ProposalSource | None = None,
+        teacher_device: torch.device | None = None,
     ) -> None:
         self.input, self.proposals = model.input, proposals
         self.proposal_count = model.proposals.count if model.proposals else 0
-        self.teacher = Teacher(recipe.teacher) if recipe.teacher else None
+        self.teacher = Teacher(recipe.teacher, teacher_device) if recipe.teacher else None
         self.share = slice(rank, None, processes)
         self.dataset, self.recipe = dataset, recipe
         landscape = dataset.sizes[:, 0] >= dataset.sizes[:, 1]
@@ -63,11 +73,14 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         ]
         return [batches[index] for index in rng.permutation(len(batches))]
 
-    def __getitem__(self, step: int) -> Batch | FrcnnError:
-        try:
-            return self._build(step)
-        except FrcnnError as error:
-            return error  # Raised in a loader process, it would come back with a traceback.
+    def __getitem__(self, step: int) -> Batch:
+        return self.finish(self.draft(step))
+
+    def finish(self, draft: Draft) -> Batch:
+        """In the training process, which alone may use the teacher's GPU."""
+        if self.teacher and draft.batch.teacher_features is not None:
+            paint_features(draft.batch.teacher_features, draft.unseen, self.teacher)
+        return draft.batch
 
     def _proposals_in(self, image: int) -> Array:
         if not self.proposals:
@@ -75,7 +88,7 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
         boxes = self.proposals(self.dataset.path(image))[: self.proposal_count]
         return boxes[box_sides(boxes).all(axis=1)]
 
-    def _build(self, step: int) -> Batch:
+    def draft(self, step: int) -> Draft:
         epoch, place = divmod(step, self.per_epoch)
         if self._cached_order[0] != epoch:
             self._cached_order = (epoch, self._order(epoch))
@@ -91,12 +104,17 @@ class Batches(torch.utils.data.Dataset[Batch | FrcnnError]):
             self._scene(image, regions, factor, (width, height), np.random.default_rng(seed))
             for image, regions, seed in zip(images, proposed, seeds, strict=True)
         ]
-        return Batch(
+        features, unseen = None, []
+        if self.teacher:
+            features = blank_features(len(scenes), (width, height), self.teacher)
+            unseen = paint_features(features, scenes, self.teacher)
+        batch = Batch(
             *paint(scenes, (width, height), self.input.mean),
             targets_of(scenes, seeds),
             proposals_of(scenes, self.proposal_count) if self.proposals else None,
-            teacher_features_of(scenes, (width, height), self.teacher) if self.teacher else None,
+            features,
         )
+        return Draft(batch, unseen)
 
     def _canvas(self, group: int, images: NDArray[np.int64], factor: float) -> Size:
         """One size for the whole batch, whichever share of it this process takes."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from frcnn_cli.data.augment import View
 from frcnn_cli.data.media.images import Size
 from frcnn_cli.ops.matching import Targets
-from frcnn_cli.training.teacher import TEACHER_STRIDE, Teacher
+from frcnn_cli.training.teacher import TEACHER_STRIDE, NotSeenYet, Teacher
 
 SLOT_MULTIPLE = 8
 
@@ -25,7 +25,8 @@ class Batch(NamedTuple):
 
     def to(self, device: torch.device) -> "Batch":
         def moved(tensor: Any) -> Any:
-            return None if tensor is None else tensor.to(device, non_blocking=True)
+            # Only pinned memory is sure to outlive a copy that nobody waits for.
+            return None if tensor is None else tensor.to(device, non_blocking=device.type == "cuda")
 
         pixels, sizes, targets, *extras = self
         targets = Targets(*map(moved, targets))
@@ -84,12 +85,21 @@ def proposals_of(scenes: list[Scene], count: int) -> Tensor:
     return torch.from_numpy(regions)
 
 
-def teacher_features_of(scenes: list[Scene], canvas: Size, teacher: Teacher) -> Tensor:
+def blank_features(count: int, canvas: Size, teacher: Teacher) -> Tensor:
     columns, rows = (side // TEACHER_STRIDE for side in canvas)
-    features = torch.zeros(len(scenes), rows, columns, teacher.width).permute(0, 3, 1, 2)
+    return torch.zeros(count, rows, columns, teacher.width).permute(0, 3, 1, 2)
+
+
+def paint_features(features: Tensor, scenes: list[Scene], teacher: Teacher) -> list[Scene]:
+    """Lay the teacher's features over each piece. Returns the pieces that it has yet to see."""
+    unseen: list[Scene] = [[] for _ in scenes]
     for row, scene in enumerate(scenes):
-        for path, _, view, left, top in scene:
-            part = teacher.features_under(path, view)
-            x, y = left // TEACHER_STRIDE, top // TEACHER_STRIDE
+        for piece in scene:
+            try:
+                part = teacher.features_under(piece.path, piece.view)
+            except NotSeenYet:
+                unseen[row].append(piece)
+                continue
+            x, y = piece.left // TEACHER_STRIDE, piece.top // TEACHER_STRIDE
             features[row, :, y : y + part.shape[1], x : x + part.shape[2]] = part
-    return features
+    return unseen

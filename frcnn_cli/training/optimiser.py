@@ -42,7 +42,12 @@ def build_optimiser(objective: nn.Module, recipe: Recipe) -> torch.optim.Optimiz
         for (is_pretrained, is_matrix), weights in by_kind.items()
     ]
     if recipe.optimiser == "sgd":
-        return torch.optim.SGD(groups, momentum=SGD_MOMENTUM, fused=True)
+        sgd = torch.optim.SGD(groups, momentum=SGD_MOMENTUM, fused=True)
+        # Fused SGD would leave these uninitialised if the gradient scaler skipped the first step.
+        for weights in by_kind.values():
+            for weight in weights:
+                sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        return sgd
     return torch.optim.AdamW(groups, fused=True)
 
 
@@ -90,7 +95,7 @@ class OptimiserStep:
         images = self.model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
         with (
             torch.autocast(self.device.type, self.dtype, enabled=self.mixed),
-            nms_kernel("torchvision" if self.mixed else "numba"),
+            nms_kernel("numba" if self.device.type == "cpu" else "torchvision"),
         ):
             losses = self.objective(images, *labelling)
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,23 +29,38 @@ def _patches_per_pixel(size: Size) -> float:
     return math.sqrt(PATCHES / math.prod(size))
 
 
-class Teacher:
-    """Sees each image once, unaugmented: it costs more than the student's whole step."""
+class NotSeenYet(Exception):
+    """A loader process wants features that only the teacher's GPU should compute."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.network = create_classifier(name, True, dynamic_img_size=True).eval()
+
+class Teacher:
+    """Sees each image once, unaugmented: it costs more than the student's whole step.
+
+    On a GPU it works in the training process alone; loader processes read what it has cached.
+    """
+
+    def __init__(self, name: str, device: torch.device | None = None) -> None:
+        self.name, self.device = name, device or torch.device("cpu")
+        self.on_gpu = self.device.type != "cpu"
+        self.network = create_classifier(name, True, dynamic_img_size=True).eval().to(self.device)
         self.width: int = self.network.num_features
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a loader process gets where it is not forked."""
+        return vars(self) | ({"network": None} if self.on_gpu else {})
 
     @torch.inference_mode()
     def _look(self, path: Path) -> Array:
+        if self.on_gpu and torch.utils.data.get_worker_info():
+            raise NotSeenYet
         patch, facts = self.network.patch_embed.patch_size[0], self.network.pretrained_cfg
         image, size = load_picture(path, lambda size: patch * _patches_per_pixel(size))
         cells = [max(1, round(side * _patches_per_pixel(size))) for side in size]
         pixels = np.asarray(image.resize((cells[0] * patch, cells[1] * patch))) / 255
         batch = torch.from_numpy((pixels - facts["mean"]) / facts["std"]).float().permute(2, 0, 1)
-        tokens = self.network.forward_features(batch[None])[0, self.network.num_prefix_tokens :]
-        return tokens.reshape(cells[1], cells[0], -1).half().numpy()
+        tokens = self.network.forward_features(batch[None].to(self.device))
+        tokens = tokens[0, self.network.num_prefix_tokens :]
+        return tokens.reshape(cells[1], cells[0], -1).half().cpu().numpy()
 
     def features(self, path: Path) -> Array:
         """`[rows, columns, width]`, spanning the whole image."""

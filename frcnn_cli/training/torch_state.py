@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -10,11 +10,18 @@ import torch
 
 @contextmanager
 def borrowed_torch_state(device: torch.device) -> Iterator[None]:
-    """Flush denormal numbers within the block; afterwards restore that and the random state."""
+    """Flush denormal numbers and make `device` current; then restore both, and the random state.
+
+    torch asks the current GPU whether it has bfloat16, and pins memory through it.
+    """
+    gpus = [] if device.type == "cpu" else [device]
     was_flushing = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)  # Decayed weights would otherwise slow the CPU many times over.
     try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        with (
+            torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
+            torch.random.fork_rng(gpus, device_type=device.type),
+        ):
             yield
     finally:
         torch.set_flush_denormal(was_flushing)
@@ -33,3 +40,5 @@ def seed_step(seed: int, step: int, rank: int, device: torch.device) -> None:
     if device.type == "cuda":
         with torch.cuda.device(device):
             torch.cuda.manual_seed(mixed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(mixed)

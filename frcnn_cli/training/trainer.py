@@ -48,6 +48,7 @@ class Trainer:
     """Trains `run` from its checkpoint, or else from the start. Every process of `group` has one.
 
     `started` is when, by `time.monotonic`, this process began to spend the run's time.
+    `workers` is its count of loader processes, by default what the cores allow.
     """
 
     def __init__(
@@ -58,15 +59,16 @@ class Trainer:
         device: torch.device,
         group: ProcessGroup,
         started: float,
+        workers: int | None = None,
     ) -> None:
         self.run, self.config, self.data = run, config, data
-        self.device, self.group = device, group
+        self.device, self.group, self.workers = device, group, workers
         self.recipe = recipe = config.recipe
         self.stages = plan_stages(config.model, recipe)
         self.fits_svms = config.model.head.scoring == "svm"
         with borrowed_torch_state(device):  # Building a teacher draws random numbers.
             self.batches = Batches(
-                data.train, config.model, recipe, group.rank, group.size, data.proposals
+                data.train, config.model, recipe, group.rank, group.size, data.proposals, device
             )
         self.total_steps = total_steps(recipe, self.batches.per_epoch)
 
@@ -95,7 +97,7 @@ class Trainer:
             self._take_steps()
             if not self.fits_svms:
                 self.group.on_main(self._finish)
-            elif self.group.is_main:  # Alone: it may take longer than the others could wait.
+            elif self.group.is_main:  # Alone, so that the others can free their GPUs.
                 self._fit_svms()
                 self._finish()
 
@@ -128,7 +130,7 @@ class Trainer:
 
     def _take_steps(self) -> None:
         position, saved_at = self.position, self.budget.seconds()
-        loader = load_batches(self.batches, position.step, self.device)
+        loader = load_batches(self.batches, position.step, self.device, self.workers)
         meter, stops_early = LossMeter(self.budget.seconds), self._should_stop_early()
         with Display() as display, closing(loader):
             while position.progress < 1 and not stops_early:

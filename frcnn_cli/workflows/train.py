@@ -33,6 +33,8 @@ from frcnn_cli.workflows.keywords import (
 )
 from frcnn_cli.workflows.run_setup import create_run, reopen_run, restore_data
 
+MOST_WORKERS = 64
+
 
 @dataclass(frozen=True)
 class TrainResult:
@@ -69,6 +71,7 @@ def train(
     resume: NameOrPath | None = None,
     device: str = "auto",
     devices: int = 1,
+    workers: int | None = None,
     schedule: Schedule = "joint",
     shared: bool = True,
     lambda_: float | None = None,
@@ -115,13 +118,16 @@ def train(
     )
     datasets, images = as_list("--dataset", dataset), existing_path("--images", images)
     require_count("--devices", devices, MOST_DEVICES)
+    if workers is not None and workers not in range(MOST_WORKERS + 1):
+        raise UsageError(f"--workers takes a whole number from 0 to {MOST_WORKERS}.")
+    workers = None if workers is None else int(workers)
     if resume is not None:
         if out or options != TrainingOptions():
             raise UsageError(
                 "--resume keeps the run's own settings, apart from its devices and its "
                 "dataset's place."
             )
-        job = partial(_resume, Path(resume).expanduser(), datasets, images, began)
+        job = partial(_resume, Path(resume).expanduser(), datasets, images, began, workers)
     elif datasets:
         job = partial(
             _start,
@@ -130,6 +136,7 @@ def train(
             options,
             None if out is None else Path(out).expanduser(),
             began,
+            workers,
         )
     else:
         raise UsageError("Give --dataset, or --resume with a run folder.")
@@ -142,10 +149,11 @@ def _start(
     options: TrainingOptions,
     out: Path | None,
     began: float,
+    workers: int | None,
     group: ProcessGroup,
 ) -> TrainResult | None:
     """`began` is when, by `time.time`, the user's minutes started to count."""
-    cuda = resolve_device(group.device) != "cpu"
+    cuda = resolve_device(group.device).startswith("cuda")
     loaded: list[TrainingData] = []  # The main process's; the others load their own.
 
     def create() -> tuple[RunFolder, RunConfig]:
@@ -155,7 +163,7 @@ def _start(
 
     run, config = group.on_main(create)
     try:
-        _train(run, config, loaded[0] if loaded else restore_data(config), began, group)
+        _train(run, config, loaded[0] if loaded else restore_data(config), began, workers, group)
     except UsageError:
         # A wrong backbone name, say: the same --out must be free for the corrected call.
         if group.is_main:
@@ -169,6 +177,7 @@ def _resume(
     datasets: list[str],
     images: Path | None,
     began: float,
+    workers: int | None,
     group: ProcessGroup,
 ) -> TrainResult | None:
     run = RunFolder(path)
@@ -176,7 +185,9 @@ def _resume(
     if group.on_main(run.result_file.exists):
         notice(f"{path} has finished already.")
     else:
-        _train(run, *reopen_run(run, config, datasets, images, group.is_main), began, group)
+        _train(
+            run, *reopen_run(run, config, datasets, images, group.is_main), began, workers, group
+        )
     return _result_of(run) if group.is_main else None
 
 
@@ -193,7 +204,12 @@ def _result_of(run: RunFolder) -> TrainResult:
 
 
 def _train(
-    run: RunFolder, config: RunConfig, data: TrainingData, began: float, group: ProcessGroup
+    run: RunFolder,
+    config: RunConfig,
+    data: TrainingData,
+    began: float,
+    workers: int | None,
+    group: ProcessGroup,
 ) -> None:
     device = resolve_device(group.device)
     if config.recipe.batch_size % group.size:
@@ -209,7 +225,7 @@ def _train(
     from frcnn_cli.training.trainer import Trainer
 
     with _alone_in(run) if group.is_main else nullcontext():
-        Trainer(run, config, data, torch_device(device), group, started).train()
+        Trainer(run, config, data, torch_device(device), group, started, workers).train()
 
 
 @contextmanager

@@ -1,4 +1,7 @@
 import json
+import os
+import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from frcnn_cli.data.augment import Augmentation
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.training import teacher
 from frcnn_cli.training.batches import Batches
+from frcnn_cli.training.loader import load_batches
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunFolder
 from tests.helpers import TINY, TINY_TRAINING, make_shapes, save_image, save_json
@@ -49,6 +53,26 @@ def test_an_image_is_seen_once_and_in_its_own_proportions(tmp_path, size):
     assert (rows > columns) == (size[1] > size[0])
     first.network = None
     np.testing.assert_array_equal(first.features(path), features)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the spy reaches only forked processes")
+def test_a_teacher_on_a_gpu_works_in_the_training_process_alone(shapes, tmp_path, monkeypatch):
+    recipe = Recipe(augmentation=Augmentation(mosaic=0.5), teacher="any")
+    batches = Batches(open_source(str(shapes)).load("all").subset(range(6)), TINY, recipe)
+    expected = [batches[step].teacher_features for step in range(6)]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
+    batches.teacher.on_gpu = True
+    assert pickle.loads(pickle.dumps(batches)).teacher.network is None
+
+    def spy(*_):
+        (tmp_path / f"{os.getpid()}.looked").touch()
+
+    batches.teacher.network.patch_embed.register_forward_hook(spy)
+    loader = load_batches(batches, 0, torch.device("cpu"), workers=2)
+    found = [next(loader).teacher_features for _ in expected]
+    loader.close()
+    torch.testing.assert_close(found, expected)
+    assert [path.stem for path in tmp_path.glob("*.looked")] == [str(os.getpid())]
 
 
 def test_a_distilled_run_learns_to_imitate_and_goes_on_after_a_break(frcnn, tmp_path):

@@ -41,6 +41,6 @@ class RegionFeatures:
         resized = model.config.input.resized(*size)
         pixels = torch.tensor(np.asarray(picture)[None], device=device)
         features = model.features(model.preprocess(pixels, resized)[0])
-        regions = torch.tensor(boxes * np.tile(np.divide(resized, size), 2), device=device)
-        hidden, pooled = model.score_all(features, regions.float()[None], "hidden", "pooled")
+        regions = torch.tensor(boxes * np.tile(np.divide(resized, size), 2)).float().to(device)
+        hidden, pooled = model.score_all(features, regions[None], "hidden", "pooled")
         return hidden[0].cpu().numpy(), pooled[0].cpu().numpy()
