@@ -45,8 +45,8 @@ def build_optimiser(objective: nn.Module, recipe: Recipe) -> torch.optim.Optimiz
         sgd = torch.optim.SGD(groups, momentum=SGD_MOMENTUM, fused=True)
         # Fused SGD would leave these uninitialised if the gradient scaler skipped the first step.
         for weights in by_kind.values():
-            for weight in weights:
-                sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+            for each in weights:
+                sgd.state[each]["momentum_buffer"] = torch.zeros_like(each)
         return sgd
     return torch.optim.AdamW(groups, fused=True)
 

@@ -18,6 +18,7 @@ from frcnn_cli.training.optimiser import OptimiserStep
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
 from frcnn_cli.training.setup.plan import TrainingData
+from frcnn_cli.training.stored_split import SplitByName
 from frcnn_cli.training.time_budget import TimeBudget
 from frcnn_cli.training.trainer import Trainer
 from frcnn_cli.training.validation import Validator
@@ -33,7 +34,8 @@ def train(shapes):
 
     def train(name="run", validating=2, model=TINY, **recipe):
         config = RunConfig(
-            dataset=str(shapes), train_split="all", validation_split=None, held_out=(),
+            datasets=(str(shapes),), train_split="all", held_out=(), seen=None,
+            split=SplitByName("all", None, ()),
             classes=dataset.classes, model=model, recipe=Recipe(**recipe), pretrained=False,
         )  # fmt: skip
         validation = dataset.subset(range(12, 12 + validating))
