@@ -45,6 +45,6 @@ class RegionFeatures:
         resized = model.config.input.resized(*size)
         pixels = torch.tensor(np.asarray(picture)[None], device=device)
         features = model.features(model.preprocess(pixels, resized).batch)
-        regions = torch.tensor(boxes * np.tile(np.divide(resized, size), 2), device=device)
-        hidden, pooled = self.roi_heads.describe(features, regions.float()[None])
+        regions = torch.tensor(boxes * np.tile(np.divide(resized, size), 2)).float().to(device)
+        hidden, pooled = self.roi_heads.describe(features, regions[None])
         return hidden[0].cpu().numpy(), pooled[0].cpu().numpy()
