@@ -10,8 +10,27 @@ from frcnn_cli.models.io.migrations import migrate_config
 Config = dict[str, Any]
 
 
+def _with_recipe(config: Config, absent: Config, augmentation: Config) -> Config:
+    recipe = absent | config["recipe"]
+    return config | {"recipe": recipe | {"augmentation": augmentation | recipe["augmentation"]}}
+
+
+def _from_1(config: Config) -> Config:
+    """There was one schedule, with AdamW and a cosine."""
+    absent = {
+        "steps": None, "optimiser": "adamw", "rate_drops": [], "schedule": "joint",
+        "step_shares": [0.2, 0.5, 0.1, 0.2], "svm_positive_weight": 30.0,
+    }  # fmt: skip
+    return _with_recipe(config, absent, {})
+
+
+def _from_2(config: Config) -> Config:
+    return _with_recipe(config, {"teacher": None}, {"mosaic": 0.0})
+
+
 def _from_3(config: Config) -> Config:
     """A run had one dataset, and knew its images by name. It has no record of their content."""
+    config = _with_recipe(config, {}, {"vertical_flip": 0.0, "whole_images": False})
     split = {
         "by": "name",
         "train": config["train_split"],
@@ -21,7 +40,7 @@ def _from_3(config: Config) -> Config:
     return config | {"datasets": [config.pop("dataset")], "split": split, "seen": None}
 
 
-STEPS: dict[int, Callable[[Config], Config]] = {3: _from_3}
+STEPS: dict[int, Callable[[Config], Config]] = {1: _from_1, 2: _from_2, 3: _from_3}
 """By the version that each step reads."""
 
 
