@@ -7,6 +7,8 @@ import torch
 from onnx import TensorProto
 from onnxscript import opset18
 
+from frcnn_cli.ops.select import PADDING_SCORE
+
 OPSET = 18
 op: Any = opset18
 
@@ -21,7 +23,7 @@ def _nms_keep(boxes: Any, scores: Any, threshold: float, limit: int) -> Any:
         op.Unsqueeze(scores, _ints(1)),
         _ints(limit),
         op.Constant(value_floats=[threshold]),
-        op.Constant(value_floats=[torch.finfo(torch.float32).min]),
+        op.Constant(value_floats=[PADDING_SCORE]),
     )
     places = op.Gather(selected, _ints(0, 2), axis=1)
     ones = op.Expand(op.Constant(value_int=1), op.Shape(selected, end=1))

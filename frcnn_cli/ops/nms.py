@@ -37,14 +37,15 @@ def nms_keep(boxes: Tensor, scores: Tensor, threshold: float, limit: int) -> Ten
         return import_module(f"frcnn_cli.ops.kernels.nms_{kernel}").nms_keep(
             boxes, scores, threshold, limit
         )
-    rows, slots = (scores > PADDING_SCORE).nonzero().unbind(dim=1)
-    # Doubles, because torchvision keeps rows apart by shifting their boxes far away.
-    survivors = torchvision.ops.batched_nms(
-        boxes[rows, slots].double(), scores[rows, slots].double(), rows, threshold
-    )
-    keep = scores.new_zeros(scores.shape, dtype=torch.bool)
-    keep[rows[survivors], slots[survivors]] = True
-    return keep
+    device, boxes, scores = scores.device, boxes.float().cpu(), scores.float().cpu()
+    # Row by row: `batched_nms` shifts the rows far apart, which float32 cannot do exactly.
+    keep = scores > PADDING_SCORE
+    for row in (keep.sum(dim=1) > 1).nonzero().flatten().tolist():
+        slots = keep[row].nonzero().flatten()
+        survivors = torchvision.ops.nms(boxes[row, slots], scores[row, slots], threshold)
+        keep[row] = False
+        keep[row, slots[survivors]] = True
+    return keep.to(device)
 
 
 @nms_keep.register_fake

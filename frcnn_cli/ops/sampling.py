@@ -40,6 +40,7 @@ def sample(
         torch.where(foreground, lots, PADDING_SCORE), int(count * foreground_fraction)
     )
     back, back_index = top_k(torch.where(background, lots, PADDING_SCORE), count)
-    rank, place = torch.cat([front + 2, back], dim=1).topk(count, dim=1)
+    front = torch.where(front > PADDING_SCORE, front + 2, front)
+    rank, place = torch.cat([front, back], dim=1).topk(count, dim=1)
     index = torch.cat([front_index, back_index], dim=1).gather(1, place)
     return Samples(index, rank >= 2, rank > PADDING_SCORE)

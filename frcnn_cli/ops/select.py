@@ -4,8 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-PADDING_SCORE = float("-inf")
-"""The score of an empty slot."""
+PADDING_SCORE = -(2.0**15)
+"""The score of an empty slot: below any real one, and exact in float16 and bfloat16.
+
+It is finite because ONNX Runtime's CUDA TopK pads with the lowest float, which would outrank
+-inf and bring indices from past the row. Arithmetic on a score must leave its padding alone.
+"""
 
 
 def top_k(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,8 @@ def _softened(boxes: Tensor, scores: Tensor, labels: Tensor, sigma: float) -> Te
     rivals = (labels.unsqueeze(2) == labels.unsqueeze(1)) & (
         scores.unsqueeze(2) < scores.unsqueeze(1)
     )
-    return scores * torch.exp(-(iou(boxes, boxes) * rivals).amax(dim=2).square() / sigma)
+    decay = torch.exp(-(iou(boxes, boxes) * rivals).amax(dim=2).square() / sigma)
+    return torch.where(scores > PADDING_SCORE, scores * decay, scores)
 
 
 def select_detections(
