@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,6 +97,11 @@ def divide(collection: Collection, ancestors: ImageRecord, named_tests: bool = F
             _dissolve_repeats(part, division)
     for part in parts:
         _yield_to_the_scored(part, division)
+        for (name, ours), (other, theirs) in combinations(part.scored.items(), 2):
+            division.duplicates += [
+                [f"{name}: {ours.paths[one]}", f"{other}: {theirs.paths[two]}"]
+                for one, two in _twins(ours, theirs).tolist()
+            ]
 
     validations, whole, to_divide = [], list[Dataset](), list[Dataset]()
     for part in parts:

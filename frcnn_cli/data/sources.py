@@ -133,7 +133,8 @@ def require_none(problems: dict[str, str]) -> None:
             f". `frcnn data check` lists {counted(len(others), 'more image')} missing or "
             "unreadable."
         )
-        raise FrcnnError(first + more * bool(others))
+        hint = " --images DIR says where they lie, if elsewhere." * first.endswith("is missing")
+        raise FrcnnError(first + (more + hint) * bool(others))
 
 
 def _classes_of(splits: Iterable[RawLabels]) -> tuple[str, ...]:
@@ -188,11 +189,25 @@ def open_source(typed: str, images: Path | None = None, among_others: bool = Fal
     with _no_collection():
         tree = Tree(root, images, among_others)
         format_name, reading = read_folder(tree, only) if path.is_dir() else read_file(tree, path)
-    if reading.splits.keys() == {"train", WHOLE}:  # As likely a class, or a part like the others.
+    if _is_lone_namesake(reading.splits):
         whole = RawLabels.joined(list(reading.splits.values()))
         reading.splits = {WHOLE: whole}
     splits: Splits = {split: partial(reading.splits.__getitem__, split) for split in reading.splits}
     return Source(locator_of(typed), format_name, splits, *_roles(splits), reading, tree)
+
+
+def _is_lone_namesake(splits: dict[str, RawLabels]) -> bool:
+    """Whether the one part with a split's name is a class, or a part like the others.
+
+    So it is with `train` beside `car`, and with `valid` beside `invalid` if they share no class.
+    """
+    if len(splits) != 2 or WHOLE not in splits:
+        return False
+    first, second = (
+        {class_key(raw.names[label]) for label in np.unique(raw.objects["label"])}
+        for raw in splits.values()
+    )
+    return "train" in splits or bool(first and second and first.isdisjoint(second))
 
 
 def _roles(splits: Splits) -> tuple[str | None, str | None, str]:

@@ -82,6 +82,7 @@ class Tree:
         self._folders: dict[str, Folders] = {}
         self._splits: dict[Folders, str | None] = {}
         self._known: set[str] = set()
+        self._by_real_path: dict[str, str] = {}
         self.has_own_images = both or image_root is None
         if image_root:
             self.add(image_root, labels=image_root.is_relative_to(root))
@@ -94,6 +95,7 @@ class Tree:
         for folder, names in _walk(root, _TOOL_FOLDERS.__contains__):
             inner = Path(folder).relative_to(root).parts
             self._folders.setdefault(folder, Path(folder).relative_to(base or root).parts)
+            self._by_real_path.setdefault(os.path.realpath(folder), folder)
             folder_reason = _reason_to_pass_over(inner)
             for name in names:
                 path, suffix = f"{folder}{os.sep}{name}", split_name(name)[1]
@@ -108,6 +110,13 @@ class Tree:
                 else:
                     (self.images if is_image else self._labels[suffix]).append(path)
         self._splits = folder_splits(self._folders.values())
+
+    def as_walked(self, folder: str | Path) -> str:
+        """The walk enters a folder once, whatever links lead there: this is its name in it."""
+        folder = os.path.normpath(folder)
+        if folder in self._folders or not os.path.isdir(folder):
+            return folder
+        return self._by_real_path.get(os.path.realpath(folder), folder)
 
     def files(self, *suffixes: str) -> list[str]:
         return [path for suffix in suffixes for path in self._labels[suffix]]

@@ -1,6 +1,7 @@
 """COCO JSON."""
 
 import codecs
+import mmap
 import os
 import re
 from itertools import chain
@@ -63,9 +64,22 @@ def _is_coco(path: str) -> bool:
     return not split_name(path)[0].startswith(_OTHER_TASKS) and bool(re.search(keys, start))
 
 
+def _lacks(path: str, key: bytes) -> bool:
+    """Whether a file that was not cut short has no such key."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        return text.find(key) < 0 and text[-64:].rstrip().endswith(b"}")
+
+
+def _label_files(tree: Tree) -> list[str]:
+    """Not a bare list of classes, as Label Studio's `notes.json`, or of a test split's images."""
+    files = [path for path in tree.files(".json") if _is_coco(path)]
+    labelled = [path for path in files if not _lacks(path, b'"annotations"')]
+    return labelled or [path for path in files if not _lacks(path, b'"images"')]
+
+
 def read(tree: Tree, named: Path | None = None) -> Reading | None:
     """The `named` file, or else all of the tree's."""
-    files = [str(named)] if named else list(filter(_is_coco, tree.files(".json")))
+    files = [str(named)] if named else _label_files(tree)
     parts = [read_file(Path(file)) for file in files]
     return (
         locate_images(tree, list(zip(splits_of_files(tree, files), parts, strict=True)))

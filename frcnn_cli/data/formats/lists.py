@@ -31,7 +31,8 @@ def read_lists(
         if file:
             listed[path].append(file)
         elif strict:
-            raise FrcnnError(f"{path}, line {number}: {name} is missing")
+            kind = "the image" if files is tree.images else "the label file of"
+            raise FrcnnError(f"{path}, line {number}: {kind} {name} is missing")
     reading.note(notes)
     return [listed[path] for path in lists]
 

@@ -17,7 +17,11 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 def read(tree: Tree) -> Reading | None:
     if not any(map(_is_voc, tree.files(".xml"))):
         return None
-    whole = _read_files(tree.files(".xml"))
+    # A file with an image's name is read whatever its start, so that a broken one is noticed.
+    stems = {split_name(path)[0] for path in tree.images}
+    whole = _read_files(
+        [path for path in tree.files(".xml") if split_name(path)[0] in stems or _is_voc(path)]
+    )
     pairs = pair_by_stem(tree, {str(image.label_file): image.path for image in whole.images})
     reading = Reading({}, unused=pairs.unused(), notes=pairs.notes)
     for at, image in enumerate(whole.images):

@@ -14,11 +14,14 @@ from frcnn_cli.data.formats.yolo_yaml import Description, describes_a_dataset, r
 from frcnn_cli.data.labels import RawImage, RawLabels, Reading
 from frcnn_cli.data.media.marks import is_our_picture
 from frcnn_cli.data.pairing.by_stem import pair_by_stem
+from frcnn_cli.data.pairing.index import stem_key
+from frcnn_cli.data.repairs import some_of
 from frcnn_cli.data.text import read_lines
 from frcnn_cli.data.tree import Tree, folder_of, split_name
 from frcnn_cli.errors import FrcnnError
 
 ORPHANS = "label files whose image is missing"
+DOUBTFUL = "images whose label file may be a namesake in another folder"
 _NAME_FILES = ("classes", "labels", "_classes")
 
 
@@ -31,8 +34,9 @@ def read(tree: Tree, named: Path | None = None) -> Reading | None:
     description = _describe(tree, file, reading) if file else _bare(tree, reading)
     members = _members(tree, description, reading)
     label_files = _pair(tree, reading)
+    orphans = [path for path, reason in reading.unused.items() if reason == ORPHANS]
     if not label_files:
-        if orphans := [path for path, reason in reading.unused.items() if reason == ORPHANS]:
+        if orphans:
             raise FrcnnError(
                 f"No YOLO label file, such as {orphans[0]}, has an image. --images DIR says "
                 "where those are."
@@ -53,8 +57,13 @@ def read(tree: Tree, named: Path | None = None) -> Reading | None:
         if path in label_files
         or ((path in described or folder_of(path) in folders) and not is_our_picture(path))
     ]
+    doubtful = _perhaps_labelled(tree, [path for path in paths if path not in label_files], orphans)
+    reading.unused |= dict.fromkeys(doubtful, DOUBTFUL)
+    paths = [path for path in paths if path not in doubtful]
     whole = _read_labels(paths, label_files, description)
-    if not members:
+    # Where all the splits lead to the same images, the label files' folders may still part them.
+    are_one = len(members) > 1 and len(set(map(frozenset, members.values()))) == 1
+    if not members or (are_one and len(set(map(tree.split_of, label_files.values()))) > 1):
         split_up(tree, whole, paths, reading)
         return reading
     rest = [path for path in paths if path not in described]
@@ -70,10 +79,19 @@ def read(tree: Tree, named: Path | None = None) -> Reading | None:
     return reading
 
 
+def _perhaps_labelled(tree: Tree, unlabelled: list[str], orphans: list[str]) -> set[str]:
+    """Those that an orphan may belong to, where the set's names are unique: no safe background."""
+    lost = {stem_key(path) for path in orphans if os.path.getsize(path)}
+    if not lost or len(set(map(stem_key, tree.images))) < len(tree.images):
+        return set()
+    return {path for path in unlabelled if stem_key(path) in lost}
+
+
 def _find_description(tree: Tree) -> Path | None:
     found = list(filter(describes_a_dataset, tree.files(".yaml", ".yml")))
     found = [path for path in found if split_name(path)[0] == "data"] or found
-    if len(found) > 1:
+    meanings = ((folder_of(path), read_description(Path(path), None)) for path in found)
+    if len(found) > 1 and len(set(map(repr, meanings))) > 1:
         raise FrcnnError(
             f"{', '.join(found)} each describe a dataset; give one or more as --dataset."
         )
@@ -88,7 +106,11 @@ def _describe(tree: Tree, file: Path, reading: Reading) -> Description:
         reading.notes["splits whose images are not there"].append(f"{file} ({split}: {stated})")
     reading.support.append(str(file))
     # A list of names beside it says the same again, for labelling tools.
-    reading.support += [path for path in _name_files(tree) if _names_in(path) == description.names]
+    for path in _name_files(tree):
+        if _names_in(path) == description.names:
+            reading.support.append(path)
+        elif not (description.places or Path(path).is_relative_to(file.parent)):
+            raise _lists_differ([str(file), path])
     return description
 
 
@@ -104,9 +126,17 @@ def _names_in(path: str) -> list[str]:
 def _bare(tree: Tree, reading: Reading) -> Description:
     reading.support += (files := _name_files(tree))
     lists = {tuple(_names_in(path)) for path in files}
-    if len(lists) > 1:
-        raise FrcnnError(f"{', '.join(files)} list the classes differently.")
-    return Description(list(next(iter(lists), ())))
+    longest = max(lists, key=len, default=())  # labelImg adds each new class at the end.
+    if any(names != longest[: len(names)] for names in lists):
+        raise _lists_differ(files)
+    return Description(list(longest))
+
+
+def _lists_differ(files: list[str]) -> FrcnnError:
+    return FrcnnError(
+        f"{some_of(files)} list the classes differently. Give each one's folder as a --dataset, "
+        "or remove the list that does not apply."
+    )
 
 
 def _members(tree: Tree, description: Description, reading: Reading) -> dict[str, list[str]]:
@@ -121,7 +151,7 @@ def _members(tree: Tree, description: Description, reading: Reading) -> dict[str
         for folder in sorted({*places, *map(Path, set(map(folder_of, members[split])))}):
             if folder.is_dir():
                 _take_in(tree, folder)
-        starts = tuple(os.path.join(place, "") for place in places)
+        starts = tuple(os.path.join(tree.as_walked(place), "") for place in places)
         members[split] += (path for path in tree.images if path.startswith(starts))
     return members
 

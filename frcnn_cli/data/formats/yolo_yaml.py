@@ -85,14 +85,13 @@ def _resolve(
     )
     tails = [whole[start:] for start in range(len(whole))]
     tails = [
-        tail
-        for tail in tails
-        if flat or not any(map(split_in, own[: max(0, len(own) - len(tail))]))
+        tail for tail in tails if flat or not any(map(split_in, own)) or any(map(split_in, tail))
     ]
     inside = [folder.joinpath(*tail) for tail in tails]
     # The folder beside the file comes first: `../train` may be some other dataset's.
     beside = len(whole) - len(own) + 1
     candidates = [*inside[:beside], folder / base / entry, *inside[beside:]]
+    candidates.append(folder / "datasets" / base / entry)  # Where Ultralytics looks by default.
     if image_root and not entry.lower().endswith(".txt"):
         candidates = [image_root.joinpath(*tail) for tail in tails] + [image_root] * flat
     return next((Path(os.path.normpath(each)) for each in candidates if os.path.exists(each)), None)

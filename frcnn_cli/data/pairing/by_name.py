@@ -14,6 +14,7 @@ from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.data.media.marks import is_our_picture
 from frcnn_cli.data.pairing.index import LOOSE_FOLDER, LOOSE_NAME, Index, stem_key
 from frcnn_cli.data.pairing.moves import IN_PLACE, Move, Moves, move_between
+from frcnn_cli.data.pairing.stand_ins import Pairing, stand_ins
 from frcnn_cli.data.tree import Tree, folder_of, split_name
 from frcnn_cli.errors import FrcnnError
 
@@ -57,6 +58,11 @@ def find_mentioned(
         _choose(mention, own, moves, mention.label_file in with_folders)
         for mention, own in zip(mentions, options, strict=True)
     ]
+    matched = [(at, match) for at, match in enumerate(matches) if match]
+    origins = [(mention.label_file, mention.name.rpartition("/")[0]) for mention in mentions]
+    pairings = [Pairing(origins[at], m.path, m.folder_gap == _EXACT_PATH) for at, m in matched]
+    for false in stand_ins(finder.index, pairings):
+        matches[matched[false][0]] = None
     claims: dict[str, tuple[_Match, Mention]] = {}
     for match, mention in zip(matches, mentions, strict=True):
         if match and (match.path not in claims or match < claims[match.path][0]):
@@ -138,7 +144,7 @@ class _Finder:
         tree = self.tree
         bases = [label_folder, str(tree.root)] if tree.has_own_images else []
         bases += [str(tree.image_root)] if tree.image_root else []
-        return [os.path.normpath(os.path.join(base, stated)) for base in dict.fromkeys(bases)]
+        return [tree.as_walked(os.path.join(base, stated)) for base in dict.fromkeys(bases)]
 
     def options(self, mention: Mention) -> list[_Match]:
         stated, slash, last = mention.name.rpartition("/")
@@ -201,7 +207,8 @@ class _Finder:
         if not stated:
             if split and split != mention.split and mention.split in self._splits:
                 return None
-            return _TWIN_FOLDER if split and split == mention.split else _SUBFOLDER
+            is_its_own = actual[-1:] == signature((split_name(mention.label_file)[0],)) != ()
+            return _TWIN_FOLDER if is_its_own or (split and split == mention.split) else _SUBFOLDER
         while stated and actual and stated[-1] == actual[-1]:
             stated, actual = stated[:-1], actual[:-1]
         if stated and stated[-1] in self._actual_names and stated[-1] not in home:

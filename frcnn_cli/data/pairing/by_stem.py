@@ -11,6 +11,7 @@ from frcnn_cli.data.folder_names import are_rivals, holds_images, holds_labels, 
 from frcnn_cli.data.media.marks import is_our_picture
 from frcnn_cli.data.pairing.index import LOOSE_FOLDER, LOOSE_NAME, Index, stem_key
 from frcnn_cli.data.pairing.moves import IN_PLACE, Move, Moves, move_between
+from frcnn_cli.data.pairing.stand_ins import Pairing, stand_ins
 from frcnn_cli.data.tree import Tree, folder_of, split_name
 from frcnn_cli.errors import FrcnnError
 
@@ -35,10 +36,17 @@ def pair_by_stem(tree: Tree, labels: Mapping[str, str]) -> Pairs:
     index = Index(tree, tree.images)
     fits = {label: found for label in labels if (found := _in_twin_folder(index, label))}
     loose = _elsewhere(index, labels, fits)
-    fits = {label: found for label in labels if (found := loose.get(label) or fits.get(label))}
+    chosen = {
+        label: found[0] if len(found) == 1 else _choose(index, label, labels[label], found)
+        for label in labels
+        if (found := loose.get(label) or fits.get(label))
+    }
+    homes = zip(map(folder_of, chosen), chosen.values(), strict=True)
+    false = stand_ins(index, [Pairing(home, path, home == folder_of(path)) for home, path in homes])
     pairs, owners = Pairs(), dict[str, str]()
-    for label, found in fits.items():
-        image = found[0] if len(found) == 1 else _choose(index, label, labels[label], found)
+    for at, (label, image) in enumerate(chosen.items()):
+        if at in false:
+            continue
         if (owner := owners.setdefault(image, label)) != label:
             if not filecmp.cmp(owner, label, shallow=False):
                 raise FrcnnError(
@@ -120,12 +128,13 @@ def _choose(index: Index, label: str, stated: str, found: list[str]) -> str:
     stem = split_name(label)[0]
     names = {class_key(stem), class_key(stated)}
 
-    def merit(path: str) -> tuple[bool, ...]:
+    def merit(path: str) -> tuple[int, ...]:
         return (
             not is_our_picture(path),
             class_key(path[len(folder_of(path)) + 1 :]) in names,
             not index.may_be_mask(path),
             folder_of(path) == folder_of(label),
+            len({*index.tree.folders(path)} & {*index.tree.folders(label)}),
             split_name(path)[0] == stem,
         )
 
