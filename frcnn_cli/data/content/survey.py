@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from frcnn_cli.console import track
 from frcnn_cli.data.content.cache import RowCache
@@ -57,11 +58,13 @@ def survey(paths: Sequence[str], decode: bool = True) -> tuple[NDArray[np.void],
             problems[at] = f"{paths[at]}: {getattr(error, 'strerror', None) or error}"
 
     looks = ordered_map(look, new.tolist(), usable_cores() if decode else 1)
-    for done, _ in enumerate(track(looks, len(new), "Reading images"), 1):
-        if decode and (done % ROWS_PER_FILE == 0 or done == len(new)):
-            batch = new[(done - 1) // ROWS_PER_FILE * ROWS_PER_FILE : done]
-            batch = batch[rows["readable"][batch] & (keys[batch] != 0)]
-            cache.store(keys[batch], rows[batch])
+    # BLAS's own threads would fight ours over these tiny products, and take 20 times as long.
+    with threadpool_limits(1, "blas"):
+        for done, _ in enumerate(track(looks, len(new), "Reading images"), 1):
+            if decode and (done % ROWS_PER_FILE == 0 or done == len(new)):
+                batch = new[(done - 1) // ROWS_PER_FILE * ROWS_PER_FILE : done]
+                batch = batch[rows["readable"][batch] & (keys[batch] != 0)]
+                cache.store(keys[batch], rows[batch])
     return rows, {paths[at]: problems[at] for at in sorted(problems)}
 
 
