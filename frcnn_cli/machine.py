@@ -33,6 +33,18 @@ def usable_cores() -> int:
     return max(1, min(process_cores(), int(threads))) if threads.isdigit() else process_cores()
 
 
+def has_native_bfloat16() -> bool:
+    """Whether the processor multiplies in bfloat16, and `ONEDNN_MAX_CPU_ISA` allows that."""
+    from numpy._core import _multiarray_umath
+
+    features = getattr(_multiarray_umath, "__cpu_features__", {})
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
+    is_allowed = limit in ("ALL", "DEFAULT") or any(
+        name in limit for name in ("BF16", "FP16", "AMX", "AVX10")
+    )
+    return bool(features.get("AVX512BF16")) and is_allowed
+
+
 def shared_memory_room() -> float:
     """This process's share of the free shared memory, in bytes. Only Linux sets it a limit."""
     if not _SHARED_MEMORY.is_dir():

@@ -31,6 +31,7 @@ def bench(
     as_json: options.Json = False,
     device: options.Device = "auto",
     engine: options.Engine = "auto",
+    precision: options.Precision = "auto",
     *,
     checkpoint: CheckpointOptions,
 ) -> None:
@@ -50,7 +51,7 @@ def bench(
         raise FrcnnError(complaints[0])
     with tempfile.TemporaryDirectory() as folder:
         images = images or [save_stand_in(Path(folder))]
-        for timing in time_model(files, device, engine, images, runs):
+        for timing in time_model(files, device, engine, precision, images, runs):
             if as_json:
                 print(json.dumps({"model": files.name, **timing._asdict()}))
             else:

@@ -60,6 +60,7 @@ def evaluate(
     device: options.Device = "auto",
     devices: options.Devices = 1,
     engine: options.Engine = "auto",
+    precision: options.Precision = "auto",
     proposals: Annotated[
         str | None,
         options.experiment(
@@ -99,6 +100,7 @@ def evaluate(
         device=device,
         devices=devices,
         engine=engine,
+        precision=precision,
         proposals=proposals,
         mode=mode,
         proposal_count=proposal_count,

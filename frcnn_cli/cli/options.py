@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from frcnn_cli import precision
 from frcnn_cli.cli import completion
 from frcnn_cli.models.config import SearchMode
 
@@ -25,7 +26,14 @@ Device = Annotated[
 ]
 Devices = Annotated[int, typer.Option(min=1, max=64, help="Processes to use, one for each GPU.")]
 Engine = Annotated[
-    str, typer.Option(help="auto, torch, onnx or cuda-graphs.", autocompletion=completion.engines)
+    str,
+    typer.Option(
+        help="auto, torch, onnx, openvino or cuda-graphs.", autocompletion=completion.engines
+    ),
+]
+Precision = Annotated[
+    precision.Precision,
+    typer.Option(help="half is float16 on a GPU, and bfloat16 on the CPU."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines to stdout, and nothing else.")]
 ResultFolder = Annotated[

@@ -22,6 +22,7 @@ from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.parallel import ordered_map
+from frcnn_cli.precision import Precision
 from frcnn_cli.proposals.sources import CachedSearch, ProposalSource
 from frcnn_cli.serving.engines import open_backend, open_proposer
 
@@ -64,10 +65,12 @@ def run_model(
     dataset: Dataset,
     listed: dict[Path, Array] | None,
     group: ProcessGroup,
+    precision: Precision = "float32",
 ) -> Predictions:
     """A model's detections, made from the `listed` proposals if there are any."""
     # A group does without an export, which each of its members would make.
-    backend = open_backend(files, group.device, len(dataset) if group.size == 1 else None, engine)
+    images = len(dataset) if group.size == 1 else None
+    backend = open_backend(files, group.device, images, engine, precision)
     _explain_limits(backend, dataset)
     if (rule := backend.info.config.proposals) and not listed:
         notice(f"Proposals: the best {rule.count:,} of selective search ({rule.mode})")
@@ -77,9 +80,12 @@ def run_model(
     return Predictions.of(_detect_all(backend, dataset, group, proposals))
 
 
-def run_proposer(files: ModelFiles, dataset: Dataset, group: ProcessGroup) -> list[Array]:
+def run_proposer(
+    files: ModelFiles, dataset: Dataset, group: ProcessGroup, precision: Precision
+) -> list[Array]:
     """The regions that a model finds for itself in each image."""
-    return [each.boxes for each in _detect_all(open_proposer(files, group.device), dataset, group)]
+    backend = open_proposer(files, group.device, precision)
+    return [each.boxes for each in _detect_all(backend, dataset, group)]
 
 
 def _detect_all(

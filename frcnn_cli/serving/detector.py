@@ -17,6 +17,7 @@ from frcnn_cli.inference.tiling import detect_tiled
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.zoo import CheckpointHints, locate
 from frcnn_cli.parallel import ordered_map
+from frcnn_cli.precision import Precision
 from frcnn_cli.serving.engines import open_backend
 
 TILES_PER_IMAGE = 100
@@ -32,7 +33,8 @@ class Detector:
         classes: Keep these classes only.
         tile: Look for small objects in large images, tile by tile.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        engine: `auto`, `torch`, `onnx` or `cuda-graphs`.
+        engine: `auto`, `torch`, `onnx`, `openvino` or `cuda-graphs`.
+        precision: `float32`, `half` (float16 on a GPU, bfloat16 on the CPU) or `auto`.
         svd: Compress the fc layers: True for the default ranks, or a rank for each.
         proposal_count: Score this many proposals, in place of the model's own number.
         hints: What a torchvision checkpoint cannot tell about itself.
@@ -50,6 +52,7 @@ class Detector:
         tile: bool = False,
         device: str = "auto",
         engine: str = "auto",
+        precision: Precision = "auto",
         svd: bool | Sequence[int] = False,
         proposal_count: int | None = None,
         hints: CheckpointHints | None = None,
@@ -62,7 +65,7 @@ class Detector:
         files = locate(model, hints).overridden(Overrides(ranks, proposal_count))
         self.name, self.score, self.max_megapixels = files.name, score, max_megapixels
         runs = TILES_PER_IMAGE * (expected_images or 1) if tile else expected_images
-        self.tile, self.backend = tile, open_backend(files, device, runs, engine)
+        self.tile, self.backend = tile, open_backend(files, device, runs, engine, precision)
         self.workers = 1 if tile else self.backend.workers
         self.classes = self.backend.info.classes
         self._wanted = np.full(len(self.classes), classes is None)

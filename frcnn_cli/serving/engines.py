@@ -12,6 +12,7 @@ from frcnn_cli.inference.backends.base import Backend
 from frcnn_cli.inference.backends.onnx_backend import OnnxBackend
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import ModelFiles
+from frcnn_cli.precision import Precision, require_precision
 from frcnn_cli.serving.graph_cache import CachedGraph
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def open_backend(
     device: str,
     images: int | None,
     engine: str = "auto",
+    precision: Precision = "auto",
     patient: bool = False,
 ) -> Backend:
     """`images` is how many the job holds, or None if they will come one by one without end.
@@ -38,11 +40,12 @@ def open_backend(
     """
     if engine not in ENGINES:
         raise UsageError(f"--engine takes {', '.join(ENGINES)}, not '{engine}'.")
+    require_precision(precision)
     only_onnx = engine == "onnx" or not files.weights
     if engine in ("auto", "onnx") and (ready := _ready_graph(files, device, images, only_onnx)):
         return ready
     chosen = resolve_device(device)
-    if engine == "cuda-graphs" and chosen == "cpu":
+    if engine == "cuda-graphs" and not chosen.startswith("cuda"):
         raise FrcnnError("--engine cuda-graphs needs a CUDA device.")
 
     from frcnn_cli.inference.backends.torch_backend import TorchBackend
@@ -58,15 +61,21 @@ def open_backend(
         except (FrcnnError, OSError) as error:
             notice(f"Staying with PyTorch: {error}")
     long_job = images is None or images >= IMAGES_FOR_CPU_LAYERS
-    return TorchBackend(model, info, torch_device(chosen), long_job, engine == "cuda-graphs")
+    half, graphs = _halves(precision, chosen), engine == "cuda-graphs"
+    return TorchBackend(model, info, torch_device(chosen), long_job, graphs, half=half)
 
 
-def open_proposer(files: ModelFiles, device: str) -> Backend:
+def _halves(precision: Precision, device: str) -> bool:
+    return precision == "half" or (precision == "auto" and device.startswith("cuda"))
+
+
+def open_proposer(files: ModelFiles, device: str, precision: Precision) -> Backend:
     """A back end whose detections are the RPN's proposals."""
     from frcnn_cli.inference.backends.torch_backend import ProposalBackend
     from frcnn_cli.models.io.model_file import load_any
 
-    return ProposalBackend(*load_any(files), torch_device(resolve_device(device)))
+    chosen = resolve_device(device)
+    return ProposalBackend(*load_any(files), torch_device(chosen), half=_halves(precision, chosen))
 
 
 def _ready_graph(
@@ -90,7 +99,10 @@ def _ready_graph(
 
 
 def _open_graph(graph: Path, device: str, images: int | None) -> Backend:
-    chosen = resolve_device(device)
+    if (chosen := resolve_device(device)) == "mps":
+        if device == "mps":
+            raise UsageError("A graph cannot run on mps. Use --device cpu, or the .safetensors.")
+        chosen = "cpu"
     if device == "auto" and chosen != "cpu":
         with suppress(FrcnnError):
             return OnnxBackend(graph, chosen, images or 1)

@@ -13,6 +13,7 @@ from frcnn_cli.data.media.images import load_picture
 from frcnn_cli.inference.backends.base import Backend
 from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.output.drawing import annotate
+from frcnn_cli.precision import Precision
 from frcnn_cli.serving.engines import open_backend
 
 WARM_UP_RUNS = 4
@@ -52,13 +53,18 @@ class _Stopwatch:
 
 
 def time_model(
-    files: ModelFiles, device: str, engine: str, images: Sequence[Path], runs: int
+    files: ModelFiles,
+    device: str,
+    engine: str,
+    precision: Precision,
+    images: Sequence[Path],
+    runs: int,
 ) -> Iterator[Timing]:
     """The engine of a long job; then torch, if the first cannot show its stages."""
-    backend = open_backend(files, device, None, engine, patient=True)
+    backend = open_backend(files, device, None, engine, precision, patient=True)
     yield time_backend(backend, images, runs)
     if engine == "auto" and files.weights and len(backend.stages()) == 1:
-        yield time_backend(open_backend(files, device, None, "torch"), images, runs)
+        yield time_backend(open_backend(files, device, None, "torch", precision), images, runs)
 
 
 def time_backend(backend: Backend, images: Sequence[Path], runs: int) -> Timing:

@@ -19,6 +19,7 @@ from frcnn_cli.files import new_run_folder
 from frcnn_cli.models.config import WITH_RPN, SearchMode
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, checkpoint_hints
+from frcnn_cli.precision import Precision, require_precision
 from frcnn_cli.serving.engines import ENGINES
 from frcnn_cli.workflows.keywords import (
     MOST_DEVICES,
@@ -77,6 +78,7 @@ def evaluate(
     device: str = "auto",
     devices: int = 1,
     engine: str = "auto",
+    precision: Precision = "auto",
     proposals: NameOrPath | None = None,
     mode: SearchMode | None = None,
     proposal_count: int | None = None,
@@ -95,6 +97,7 @@ def evaluate(
     require_choice("--metric", metric, METRICS)
     require_choice("--mode", mode, get_args(SearchMode))
     require_choice("--engine", engine, ENGINES)
+    require_precision(precision)
     require_count("--limit", limit)
     require_count("--devices", devices, MOST_DEVICES)
     require_device(device)
@@ -131,7 +134,7 @@ def evaluate(
         files = chosen_or_newest(as_typed(model) if model else None, hints) if needs_model else None
         if files and proposals == "rpn" and (arch := info_of(files).config.arch) not in WITH_RPN:
             raise UsageError(f"{files.name} is a {arch}, which has no RPN.")
-        predictor = Predictor(files, overrides, listed, engine, device, devices)
+        predictor = Predictor(files, overrides, listed, engine, precision, device, devices)
         outputs = predictor.propose(data) if is_recall else predictor.detect(data)
     if outputs is None:
         return None

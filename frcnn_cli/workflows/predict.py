@@ -22,6 +22,7 @@ from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.zoo import ModelFiles
 from frcnn_cli.parallel import ordered_map
+from frcnn_cli.precision import Precision
 from frcnn_cli.proposals.sources import CachedSearch
 from frcnn_cli.workflows.lineage import info_of
 from frcnn_cli.workflows.lookup import HELD_OUT, TestSet, load_test_set
@@ -91,6 +92,7 @@ class Predictor:
     overrides: Overrides
     proposals: Path | None
     engine: str
+    precision: Precision
     device: str
     devices: int
 
@@ -99,7 +101,7 @@ class Predictor:
         part, listed = test.first(data.limit), None
         if self.proposals:
             listed = read_proposals(self.proposals, part, roots=_roots(test))
-        job = partial(run_model, model, self.engine, part, listed)
+        job = partial(run_model, model, self.engine, part, listed, precision=self.precision)
         if (found := run_distributed(job, self.device, self.devices)) is None:
             return None
         return Outputs(Path(model.name).name, test, part, found, test.seen_in(part))
@@ -119,7 +121,7 @@ class Predictor:
             searched = ordered_map(CachedSearch(mode), paths, usable_cores())
             boxes = list(track(searched, len(paths), "Searching"))
         else:
-            job = partial(run_proposer, model := self._model(), part)
+            job = partial(run_proposer, model := self._model(), part, precision=self.precision)
             if (found := run_distributed(job, self.device, self.devices)) is None:
                 return None
             name, boxes = Path(model.name).name, found

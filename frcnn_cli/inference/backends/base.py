@@ -39,6 +39,8 @@ def load_input(
 class Backend(ABC):
     info: ModelInfo
     description: str
+    half = False
+    """Whether the layers compute in 16 bits."""
     workers = 1
     """How many threads should call `detect` at once for the most images a second."""
 
