@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 
 from frcnn_cli.data.collection import Collection
 from frcnn_cli.data.folder_names import WHOLE
-from frcnn_cli.data.formats.lists import UNLISTED
+from frcnn_cli.data.formats.lists import IN_NO_SPLIT, UNLISTED
 from frcnn_cli.data.media.marks import is_our_picture
 from frcnn_cli.data.pairing.index import Index
 from frcnn_cli.data.sources import Source, format_and_path
 from frcnn_cli.data.tree import LABEL_SUFFIXES, OUR_OUTPUT, folder_of
 
 BACKGROUND = "images with no label file, taken to hold no object"
-_IDLE_SPLITS = {WHOLE: "outside the split folders", UNLISTED: "in none of the listed splits"}
+_IDLE_SPLITS = {WHOLE: "outside the split folders", UNLISTED: IN_NO_SPLIT}
 
 
 def unused_files(collection: Collection, dropped: Mapping[str, str]) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ import numpy as np
 from frcnn_cli.console import counted, notice
 from frcnn_cli.data.class_names import class_key, match_classes, merge_class_lists
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.data.folder_names import WHOLE, split_named
+from frcnn_cli.data.folder_names import WHOLE, holds_labels, signature, split_named
 from frcnn_cli.data.labels import RawLabels, Reading
 from frcnn_cli.data.named import NAMED_SETS, Splits, is_downloaded
 from frcnn_cli.data.recognise import FILE_READERS, READERS, read_file, read_folder
@@ -181,14 +181,16 @@ def open_source(typed: str, images: Path | None = None, among_others: bool = Fal
         raise UsageError(f"'{typed}' is neither a path nor one of {', '.join(NAMED_SETS)}.")
     if not (path.is_dir() or path.suffix.lower() in FILE_READERS):
         raise FrcnnError(f"{path}: a dataset is a folder, or a .json, .yaml or .csv file.")
-    root = (
-        path
-        if path.is_dir()
-        else path.parents[path.parent.name.lower() in ("annotations", "labels")]
-    )
-    with _no_collection():
-        tree = Tree(root, images, among_others)
-        format_name, reading = read_folder(tree, only) if path.is_dir() else read_file(tree, path)
+    is_among_labels = holds_labels(path.parent.name) and not signature((path.parent.name,))
+    try:
+        with _no_collection():
+            root = path if path.is_dir() else path.parents[is_among_labels]
+            tree = Tree(root, images, among_others)
+            format_name, reading = (
+                read_folder(tree, only) if root is path else read_file(tree, path)
+            )
+    except OSError as error:
+        raise FrcnnError(f"{error.filename}: {error.strerror}") from None
     if _is_lone_namesake(reading.splits):
         whole = RawLabels.joined(list(reading.splits.values()))
         reading.splits = {WHOLE: whole}

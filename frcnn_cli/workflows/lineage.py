@@ -5,7 +5,8 @@ from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 
-from frcnn_cli.data.collection import open_collection
+from frcnn_cli.data.class_names import match_classes
+from frcnn_cli.data.collection import Collection, open_collection
 from frcnn_cli.data.content.record import ImageRecord
 from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.sources import is_at_hand
@@ -32,8 +33,11 @@ def run_of(model: ModelFiles) -> RunConfig | None:
     return run.read_config() if run.is_run() else None
 
 
-def record_of(model: ModelFiles) -> ImageRecord:
-    """A file with no record of its own gets what can be worked out, marked as incomplete."""
+def record_of(model: ModelFiles, in_hand: Collection | None = None) -> ImageRecord:
+    """A file with no record of its own gets what can be worked out, marked as incomplete.
+
+    Where its run's dataset has moved, the set `in_hand` may be that one.
+    """
     training = None if model.is_checkpoint else info_of(model).training
     if training is None:
         return UNKNOWN
@@ -43,13 +47,23 @@ def record_of(model: ModelFiles) -> ImageRecord:
     knows_voc = training.dataset in ("voc2007", "voc0712") and model.name != BUNDLED
     record = replace(record_of_start(BUNDLED if knows_voc else training.init), complete=False)
     run = run_of(model)
-    if run and not knows_voc and all(map(is_at_hand, run.datasets)):
+    if run and not knows_voc:
         with suppress(FrcnnError), redirect_stderr(StringIO()):
-            train, validation = run.split.restore(
-                open_collection(run.datasets, run.images), run.classes, False
-            )
-            record = record.extended(train, [validation])
+            if collection := _dataset_of(run, in_hand):
+                train, validation = run.split.restore(collection, run.classes, False)
+                record = record.extended(train, [validation])
     return record
+
+
+def _dataset_of(run: RunConfig, in_hand: Collection | None) -> Collection | None:
+    """Where it was; or else a set that has the run's classes and all its held-out names."""
+    if all(map(is_at_hand, run.datasets)):
+        return open_collection(run.datasets, run.images)
+    for source in in_hand.sources if in_hand and run.held_out else ():
+        ids = {image.id for raw in source.reading.splits.values() for image in raw.images}
+        if ids.issuperset(run.held_out) and -1 not in match_classes(run.classes, source.classes):
+            return Collection((source,))
+    return None
 
 
 def record_of_start(init: str | None) -> ImageRecord:

@@ -67,7 +67,7 @@ def load_test_set(
     if not datasets:
         raise UsageError("Give --dataset: the labels to score against.")
     collection = open_collection(datasets, images)
-    record = record_of(model) if model else UNKNOWN
+    record = record_of(model, collection) if model else UNKNOWN
     if split == HELD_OUT and not record.trained:
         raise UsageError(f"--split {HELD_OUT} needs a model that records what it trained on.")
     _say_what_is_left_out(collection)

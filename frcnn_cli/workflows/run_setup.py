@@ -39,7 +39,7 @@ def create_run(
     start = locate(options.init, options.hints).with_weights() if options.init else None
     initial = info_of(start) if start else None
     design = options.design(initial.config if initial else None)
-    ancestors = record_of(start) if start else ImageRecord()
+    ancestors = record_of(start, collection) if start else ImageRecord()
     division = divide(collection, ancestors)
     _account(collection, division)
     config, data = plan_run(collection, division, options, design, ancestors, cuda, processes)

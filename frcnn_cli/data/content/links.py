@@ -156,7 +156,7 @@ def _on_track(found: _Comparison) -> Mask:
     lengths, following = np.linalg.norm(steps, axis=1), np.full(len(pairs), -1)
     order = np.lexsort([lengths, pairs[:, 0]])
     first = np.searchsorted(pairs[order, 0], pairs[:, 1])
-    for offset in range(2):  # A frame's nearest two are the one before and the one after.
+    for offset in range(4):  # The frames before and after, and those of a track that crosses.
         after = order[(first + offset).clip(max=len(pairs) - 1)]
         goes_on = (pairs[after, 0] == pairs[:, 1]) & (pairs[after, 1] != pairs[:, 0])
         goes_on &= np.linalg.norm(steps[after] - steps, axis=1) < 0.2 * lengths

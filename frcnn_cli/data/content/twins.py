@@ -18,7 +18,7 @@ LONGEST_CHAIN, LONGEST_PIECE = 0.75, 0.2
 _EXPORTED = re.compile(r"(.+_[A-Za-z]{3,4})\.rf\.[0-9a-f]{32}\.\w+$")
 _MOST_VERSIONS = 50
 _WORTH_KEEPING = 10_000
-_CACHE_NAME = "twins-1"
+_CACHE_NAME = "twins-2"
 """To be numbered anew whenever the fingerprints, or the rules for twins, change."""
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import defaultdict
 from itertools import islice
@@ -167,8 +168,19 @@ def _number(row: _Row, column: str) -> float:
     return parse_number(text.replace(",", "."), row.place)
 
 
+def _numbers(row: _Row) -> list[float]:
+    """The box's cells. Plain ones skip `_number`, which would double the time for a large file."""
+    try:
+        values = [float(row.cells[column]) for column in row.layout.form]
+        if row.layout.delimiter != ";" and math.isfinite(sum(values)):
+            return values
+    except ValueError:
+        pass
+    return [_number(row, column) for column in row.layout.form]
+
+
 def _box(row: _Row) -> tuple[float, float, float, float]:
-    x, y, third, fourth = [_number(row, column) for column in row.layout.form]
+    x, y, third, fourth = _numbers(row)
     if "x2" in row.layout.form:
         return x, y, third, fourth
     if "cx" in row.layout.form:

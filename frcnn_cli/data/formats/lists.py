@@ -13,7 +13,7 @@ from frcnn_cli.errors import FrcnnError
 
 LEAST_LISTED = 0.8
 """Lists that lie loose in a folder and cover less of it are left over from an earlier state."""
-UNLISTED = "unlisted"
+UNLISTED, IN_NO_SPLIT = "unlisted", "in none of the listed splits"
 
 
 def read_lists(

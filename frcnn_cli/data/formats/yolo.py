@@ -6,32 +6,31 @@ from pathlib import Path
 
 import numpy as np
 
-from frcnn_cli.data.class_names import class_key
-from frcnn_cli.data.folder_names import holds_images
-from frcnn_cli.data.formats.lists import UNLISTED, read_lists, split_up
+from frcnn_cli.data.folder_names import Folders, holds_images, split_in
+from frcnn_cli.data.formats.lists import IN_NO_SPLIT, read_lists, split_up
+from frcnn_cli.data.formats.yolo_classes import describe, describe_bare, find_description
 from frcnn_cli.data.formats.yolo_rows import looks_like_rows, read_rows
-from frcnn_cli.data.formats.yolo_yaml import Description, describes_a_dataset, read_description
+from frcnn_cli.data.formats.yolo_yaml import Description
 from frcnn_cli.data.labels import RawImage, RawLabels, Reading
 from frcnn_cli.data.media.marks import is_our_picture
 from frcnn_cli.data.pairing.by_stem import pair_by_stem
 from frcnn_cli.data.pairing.index import stem_key
-from frcnn_cli.data.repairs import some_of
-from frcnn_cli.data.text import read_lines
-from frcnn_cli.data.tree import Tree, folder_of, split_name
+from frcnn_cli.data.tree import Tree, folder_of
 from frcnn_cli.errors import FrcnnError
 
+Members = dict[str, list[str]]
+"""The images of each split."""
 ORPHANS = "label files whose image is missing"
 DOUBTFUL = "images whose label file may be a namesake in another folder"
-_NAME_FILES = ("classes", "labels", "_classes")
 
 
 def read(tree: Tree, named: Path | None = None) -> Reading | None:
     """As the `named` file describes it, or else as the tree's own does, if it has one."""
-    file = named or _find_description(tree)
+    file = named or find_description(tree)
     if not (file or any(map(looks_like_rows, tree.files(".txt")))):
         return None
     reading = Reading({})
-    description = _describe(tree, file, reading) if file else _bare(tree, reading)
+    description = describe(tree, file, reading) if file else describe_bare(tree, reading)
     members = _members(tree, description, reading)
     label_files = _pair(tree, reading)
     orphans = [path for path, reason in reading.unused.items() if reason == ORPHANS]
@@ -43,40 +42,60 @@ def read(tree: Tree, named: Path | None = None) -> Reading | None:
             )
         return None
 
-    # An image with no label file is background where its neighbours or its split have labels.
-    folders = set(map(folder_of, label_files))
     members = {
-        split: paths
-        for split, paths in members.items()
-        if any(path in label_files for path in paths)
+        split: own for split, own in members.items() if not label_files.keys().isdisjoint(own)
     }
-    described = {path for paths in members.values() for path in paths}
-    paths = [
-        path
-        for path in sorted(tree.images, key=lambda path: path.split(os.sep))
-        if path in label_files
-        or ((path in described or folder_of(path) in folders) and not is_our_picture(path))
-    ]
-    doubtful = _perhaps_labelled(tree, [path for path in paths if path not in label_files], orphans)
-    reading.unused |= dict.fromkeys(doubtful, DOUBTFUL)
-    paths = [path for path in paths if path not in doubtful]
-    whole = _read_labels(paths, label_files, description)
     # Where all the splits lead to the same images, the label files' folders may still part them.
     are_one = len(members) > 1 and len(set(map(frozenset, members.values()))) == 1
-    if not members or (are_one and len(set(map(tree.split_of, label_files.values()))) > 1):
+    if are_one and len(set(map(tree.split_of, label_files.values()))) > 1:
+        members = {}
+    if members and "test" not in description.places:
+        members["test"] = _unstated_test(tree, members, label_files)
+    paths = _images_to_read(tree, members, label_files, orphans, reading)
+    whole = _read_labels(paths, label_files, description)
+    if not members:
         split_up(tree, whole, paths, reading)
-        return reading
-    rest = [path for path in paths if path not in described]
-    if "test" not in members:  # Roboflow's older files leave out a test folder that is there.
-        members["test"] = [path for path in rest if tree.split_of(path) == "test"]
-    members[UNLISTED] = [
-        path for path in rest if "test" in description.places or tree.split_of(path) != "test"
-    ]
     places = {path: at for at, path in enumerate(paths)}
     for split, own in members.items():
         if len((part := whole.select([places[path] for path in own if path in places])).images):
             reading.splits[split] = part.with_ids(tree.ids([image.path for image in part.images]))
     return reading
+
+
+def _unstated_test(tree: Tree, members: Members, label_files: dict[str, str]) -> list[str]:
+    """Roboflow's older files leave out a test folder that stands beside the other splits'."""
+
+    def around_split(path: str) -> Folders:
+        return tuple(name for name in tree.folders(path) if not split_in(name))
+
+    described = {path for own in members.values() for path in own}
+    homes = {around_split(own[0]) for own in members.values()}
+    labelled = set(map(folder_of, label_files))
+    return [
+        path
+        for path in tree.images
+        if path not in described
+        and tree.split_of(path) == "test"
+        and folder_of(path) in labelled
+        and around_split(path) in homes
+    ]
+
+
+def _images_to_read(
+    tree: Tree, members: Members, label_files: dict[str, str], orphans: list[str], reading: Reading
+) -> list[str]:
+    """An image with no label file is background where its split or its neighbours have labels."""
+    folders = set(map(folder_of, label_files))
+    wanted = {path for own in members.values() for path in own} or {
+        path for path in tree.images if folder_of(path) in folders
+    }
+    for path in label_files.keys() - wanted:  # Perhaps another set's, with other classes.
+        reading.unused |= dict.fromkeys((path, label_files[path]), IN_NO_SPLIT)
+    unlabelled = [path for path in wanted if path not in label_files]
+    doubtful = _perhaps_labelled(tree, unlabelled, orphans)
+    reading.unused |= dict.fromkeys(doubtful, DOUBTFUL)
+    wanted -= {*doubtful, *filter(is_our_picture, unlabelled)}
+    return sorted(wanted, key=lambda path: path.split(os.sep))
 
 
 def _perhaps_labelled(tree: Tree, unlabelled: list[str], orphans: list[str]) -> set[str]:
@@ -87,61 +106,9 @@ def _perhaps_labelled(tree: Tree, unlabelled: list[str], orphans: list[str]) -> 
     return {path for path in unlabelled if stem_key(path) in lost}
 
 
-def _find_description(tree: Tree) -> Path | None:
-    found = list(filter(describes_a_dataset, tree.files(".yaml", ".yml")))
-    found = [path for path in found if split_name(path)[0] == "data"] or found
-    meanings = ((folder_of(path), read_description(Path(path), None)) for path in found)
-    if len(found) > 1 and len(set(map(repr, meanings))) > 1:
-        raise FrcnnError(
-            f"{', '.join(found)} each describe a dataset; give one or more as --dataset."
-        )
-    return Path(found[0]) if found else None
-
-
-def _describe(tree: Tree, file: Path, reading: Reading) -> Description:
-    description = read_description(file, None if tree.has_own_images else tree.image_root)
-    if "train" in description.lost and not tree.image_root:
-        raise FrcnnError(f"{file}: cannot find the training images, {description.lost['train']}")
-    for split, stated in description.lost.items():
-        reading.notes["splits whose images are not there"].append(f"{file} ({split}: {stated})")
-    reading.support.append(str(file))
-    # A list of names beside it says the same again, for labelling tools.
-    for path in _name_files(tree):
-        if _names_in(path) == description.names:
-            reading.support.append(path)
-        elif not (description.places or Path(path).is_relative_to(file.parent)):
-            raise _lists_differ([str(file), path])
-    return description
-
-
-def _name_files(tree: Tree) -> list[str]:
-    plain = [path for path in tree.files(".txt") if class_key(split_name(path)[0]) in _NAME_FILES]
-    return [path for path in plain if not looks_like_rows(path)] + tree.files(".names", ".labels")
-
-
-def _names_in(path: str) -> list[str]:
-    return [line for _, line in read_lines(Path(path))]
-
-
-def _bare(tree: Tree, reading: Reading) -> Description:
-    reading.support += (files := _name_files(tree))
-    lists = {tuple(_names_in(path)) for path in files}
-    longest = max(lists, key=len, default=())  # labelImg adds each new class at the end.
-    if any(names != longest[: len(names)] for names in lists):
-        raise _lists_differ(files)
-    return Description(list(longest))
-
-
-def _lists_differ(files: list[str]) -> FrcnnError:
-    return FrcnnError(
-        f"{some_of(files)} list the classes differently. Give each one's folder as a --dataset, "
-        "or remove the list that does not apply."
-    )
-
-
-def _members(tree: Tree, description: Description, reading: Reading) -> dict[str, list[str]]:
+def _members(tree: Tree, description: Description, reading: Reading) -> Members:
     """The images of each split that the description gives. The tree grows to hold them all."""
-    members: dict[str, list[str]] = {split: [] for split in description.places}
+    members: Members = {split: [] for split in description.places}
     for split, places in description.places.items():
         lists = [str(place) for place in places if not place.is_dir()]
         reading.support += lists

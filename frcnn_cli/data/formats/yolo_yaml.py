@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +25,9 @@ class Description(NamedTuple):
 
 def describes_a_dataset(path: str) -> bool:
     text = Path(path).read_bytes().replace(b"\0", b"").replace(b"\r", b"\n")
-    return bool(re.search(rb"""(?im)^[^\w\n]*names["']?\s*:""", text))
+    keys = re.findall(rb"""(?m)^([^\w\n#]*)(\w+)["']?\s*:""", text.removeprefix(BOM_UTF8))
+    # Other programs' settings have `names` too, but further in than their first key.
+    return any(key.lower() == b"names" and len(start) <= len(keys[0][0]) + 1 for start, key in keys)
 
 
 def read_description(path: Path, image_root: Path | None) -> Description:

@@ -139,6 +139,11 @@ class _Finder:
             mentions,
         )
         self._exact_folders = cache(self._folders_to_try)
+        self._twin_folders = cache(self._folders_alike)
+
+    def _folders_alike(self, label_folder: str, stated: str) -> list[str]:
+        folders = self.tree.folders(label_folder + os.sep) + _stated_folders(stated)
+        return self._signatures.get(signature(folders), [])
 
     def _folders_to_try(self, label_folder: str, stated: str) -> list[str]:
         tree = self.tree
@@ -147,15 +152,29 @@ class _Finder:
         return [tree.as_walked(os.path.join(base, stated)) for base in dict.fromkeys(bases)]
 
     def options(self, mention: Mention) -> list[_Match]:
+        return self._as_spelled(mention) or self._as_spelled(
+            mention._replace(name=unquote(mention.name))
+        )
+
+    def _as_spelled(self, mention: Mention) -> list[_Match]:
         stated, slash, last = mention.name.rpartition("/")
         may_lie_outside = (
             self.tree.has_own_images and mention.name.startswith(("/", ".."))
         ) or ":" in stated
-        for folder in self._exact_folders(folder_of(mention.label_file), stated + slash):
+        exact = self._exact_folders(folder_of(mention.label_file), stated + slash)
+        for folder in exact:
             path = f"{folder}{os.sep}{last}"
             if path in self.files or (may_lie_outside and self._is_outside(path)):
                 return [_Match(_SAME_NAME, _EXACT_PATH, path)]
-        return self._loosely(mention, last) or self._loosely(mention, unquote(last))
+        if stated.strip("./") and not self._folders.isdisjoint(exact):
+            # The stated folder is there, so its twins hold other pictures.
+            found = self._loosely(mention, last)
+            return [m for m in found if m.folder_gap > _TWIN_FOLDER or folder_of(m.path) in exact]
+        # Most files lie in the one twin folder, which is far quicker to try than the index.
+        twins = self._twin_folders(folder_of(mention.label_file), stated + slash)
+        if len(twins) == 1 and (path := f"{twins[0]}{os.sep}{last}") in self.files:
+            return [_Match(_SAME_NAME, _TWIN_FOLDER, path)]
+        return self._loosely(mention, last)
 
     def _is_outside(self, path: str) -> bool:
         """A stated path may lead out of the dataset's folder, to a file of the kind sought."""
@@ -222,8 +241,16 @@ class _Finder:
         return _OTHER_FOLDER if renamed and is_free and fits_split else None
 
     @cached_property
-    def _signatures(self) -> set[Folders]:
-        return {self.index.signature(path) for path in self.files}
+    def _folders(self) -> set[str]:
+        return set(map(folder_of, self.files))
+
+    @cached_property
+    def _signatures(self) -> dict[Folders, list[str]]:
+        """The folders that hold files, by their signature."""
+        found = defaultdict(list)
+        for folder in self._folders:
+            found[self.index.signature(folder + os.sep)].append(folder)
+        return found
 
     @cached_property
     def _places(self) -> set[Folders]:

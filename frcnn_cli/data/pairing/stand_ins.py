@@ -25,7 +25,13 @@ def stand_ins(index: Index, pairings: Sequence[Pairing]) -> set[int]:
     if not divided:
         return set()
     paired = {pairing.path for pairing in pairings}
-    claims = Counter(map(folder_of, paired))
+    mains = [
+        max(folders, key=lambda each: (pairings[folders[each][0]].exact, len(folders[each])))
+        for folders in divided
+    ]
+    strays = Counter[str]()
+    for folders, main in zip(divided, mains, strict=True):
+        strays.update({folder: len(own) for folder, own in folders.items() if folder != main})
     in_place = {folder_of(pairing.path) for pairing in pairings if pairing.exact}
     spare_stems = defaultdict(set)
     for path in index.files:
@@ -33,13 +39,12 @@ def stand_ins(index: Index, pairings: Sequence[Pairing]) -> set[int]:
             spare_stems[folder_of(path)].add(stem_key(path))
 
     found = set[int]()
-    for folders in divided:
-        main = max(folders, key=lambda each: (pairings[folders[each][0]].exact, len(folders[each])))
+    for folders, main in zip(divided, mains, strict=True):
         fellows = [pairings[at].path for at in folders[main]]
         stems = set(map(stem_key, fellows))
         for folder, own in folders.items():
             is_twin = index.signature(pairings[own[0]].path) == index.signature(fellows[0])
-            is_apart = {main, folder} & in_place or claims[folder] < min(2, len(fellows))
+            is_apart = folder in in_place or strays[folder] < min(2, len(fellows))
             holds_versions = not stems.isdisjoint(spare_stems[folder])  # Such as thumbnails.
             if folder != main and (holds_versions or (is_twin and is_apart)):
                 found.update(at for at in own if not pairings[at].exact)
