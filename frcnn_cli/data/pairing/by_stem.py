@@ -39,7 +39,7 @@ def pair_by_stem(tree: Tree, labels: Mapping[str, str]) -> Pairs:
     chosen = {
         label: found[0] if len(found) == 1 else _choose(index, label, labels[label], found)
         for label in labels
-        if (found := loose.get(label) or fits.get(label))
+        if (found := loose.get(label) or fits.get(label, []))
     }
     homes = zip(map(folder_of, chosen), chosen.values(), strict=True)
     false = stand_ins(index, [Pairing(home, path, home == folder_of(path)) for home, path in homes])
