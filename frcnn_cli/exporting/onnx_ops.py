@@ -1,57 +1,45 @@
-"""Standard ONNX for the operators that the exporter lacks or gets wrong."""
+"""Standard ONNX for the operators that the exporter lacks, or writes as some runtime cannot run."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from onnx import TensorProto
-from onnxscript import opset18
 
+from frcnn_cli.exporting import onnx_resize
+from frcnn_cli.exporting.opset import ints, op, real
 from frcnn_cli.ops.select import PADDING_SCORE
 
-OPSET = 18
-op: Any = opset18
-
-
-def _ints(*values: int) -> Any:
-    return op.Constant(value_ints=list(values))
+MOST_TOP_K = 3839
+"""TensorRT's limit."""
 
 
 def _nms_keep(boxes: Any, scores: Any, threshold: float, limit: int) -> Any:
     selected = op.NonMaxSuppression(
         boxes,
-        op.Unsqueeze(scores, _ints(1)),
-        _ints(limit),
+        op.Unsqueeze(scores, ints(1)),
+        ints(limit),
         op.Constant(value_floats=[threshold]),
-        op.Constant(value_floats=[PADDING_SCORE]),
+        op.Constant(value_floats=[max(PADDING_SCORE, torch.finfo(torch.float32).min)]),
     )
-    places = op.Gather(selected, _ints(0, 2), axis=1)
+    places = op.Gather(selected, ints(0, 2), axis=1)
     ones = op.Expand(op.Constant(value_int=1), op.Shape(selected, end=1))
     marks = op.ScatterND(op.Expand(op.Constant(value_int=0), op.Shape(scores)), places, ones)
     return op.Cast(marks, to=TensorProto.BOOL)
 
 
-def _antialiased_resize(pixels: Any, output_size: Any, **filtering: Any) -> Any:
-    sides = [op.Reshape(side, _ints(1)) for side in output_size]
-    sizes = op.Concat(op.Shape(pixels, end=2), *sides, axis=0)
-    return op.Resize(pixels, None, None, sizes, antialias=1, exclude_outside=1, **filtering)
-
-
-def _bilinear(pixels: Any, output_size: Any, align_corners: bool, scale_factors: Any = None) -> Any:
-    return _antialiased_resize(pixels, output_size, mode="linear")
-
-
-def _bicubic(pixels: Any, output_size: Any, align_corners: bool, scale_factors: Any = None) -> Any:
-    """A transformer resizes its position embedding so."""
-    return _antialiased_resize(pixels, output_size, mode="cubic", cubic_coeff_a=-0.5)
-
-
-def _roi_max_pool(
-    features: Any, rois: Any, spatial_scale: float, pooled_height: int, pooled_width: int
+def _top_k(
+    scores: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Any, Any]:
-    shape = [pooled_height, pooled_width]
-    pooled = op.MaxRoiPool(features, rois, pooled_shape=shape, spatial_scale=spatial_scale)
-    return pooled, op.Cast(pooled, to=TensorProto.INT32)  # Stands for the unused argmax.
+    """A long list is taken in rounds, each of which leaves padding in place of what it took."""
+    assert largest
+    best, index = op.TopK(scores, ints(min(k, MOST_TOP_K)), axis=dim)
+    if k <= MOST_TOP_K:
+        return best, index
+    padding = op.Expand(op.CastLike(real(PADDING_SCORE), scores), op.Shape(index))
+    rest = op.ScatterElements(scores, index, padding, axis=dim)
+    next_best, next_index = _top_k(rest, k - MOST_TOP_K, dim)
+    return op.Concat(best, next_best, axis=dim), op.Concat(index, next_index, axis=dim)
 
 
 def _roi_align(
@@ -63,37 +51,40 @@ def _roi_align(
     samples: int,
     aligned: bool,
 ) -> Any:
-    """Each level pools its own boxes; then they return to their order."""
+    """Each level pools its own boxes; then they return to their order.
+
+    Only here, and in NMS, does a shape depend on data: else each level would pool every box.
+    """
     per_image = op.Shape(levels, start=1)
-    boxes, levels = op.Reshape(boxes, _ints(-1, 4)), op.Reshape(levels, _ints(-1))
-    pooled, places = [], []
-    for number, (level, stride) in enumerate(zip(maps, strides, strict=True)):
-        own = op.Squeeze(op.NonZero(op.Equal(levels, _ints(number))), _ints(0))
-        places.append(own)
-        pooled.append(
-            op.RoiAlign(
-                level,
-                op.Gather(boxes, own),
-                op.Div(own, per_image),
-                coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
-                output_height=size,
-                output_width=size,
-                sampling_ratio=samples,
-                spatial_scale=1 / stride,
-            )
+    boxes, levels = op.Reshape(boxes, ints(-1, 4)), op.Reshape(levels, ints(-1))
+    count = op.Squeeze(op.Shape(levels), ints(0))
+    everyone = op.Range(op.Constant(value_int=0), count, op.Constant(value_int=1))
+
+    def pool(number: int, places: Any) -> Any:
+        return op.RoiAlign(
+            maps[number],
+            op.Gather(boxes, places),
+            op.Div(places, per_image),
+            coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
+            output_height=size,
+            output_width=size,
+            sampling_ratio=samples,
+            spatial_scale=1 / strides[number],
         )
-    regions = pooled[0]
-    if len(pooled) > 1:
-        _, order = op.TopK(op.Concat(*places, axis=0), op.Shape(levels), largest=0)
-        regions = op.Gather(op.Concat(*pooled, axis=0), order)
-    return op.Transpose(regions, perm=[0, 2, 3, 1])
+
+    if len(maps) == 1:
+        return op.Transpose(pool(0, everyone), perm=[0, 2, 3, 1])
+    places = [op.Squeeze(op.NonZero(op.Equal(levels, ints(n))), ints(0)) for n in range(len(maps))]
+    pooled = op.Concat(*(pool(number, own) for number, own in enumerate(places)), axis=0)
+    order = op.ScatterElements(everyone, op.Concat(*places, axis=0), everyone)
+    return op.Transpose(op.Gather(pooled, order), perm=[0, 2, 3, 1])
 
 
 def translations() -> dict[Any, Any]:
     return {
         torch.ops.frcnn.nms_keep.default: _nms_keep,
         torch.ops.frcnn.roi_align.default: _roi_align,
-        torch.ops.aten._upsample_bilinear2d_aa.vec: _bilinear,
-        torch.ops.aten._upsample_bicubic2d_aa.vec: _bicubic,
-        torch.ops.torchvision.roi_pool.default: _roi_max_pool,
+        torch.ops.aten.topk.default: _top_k,
+        torch.ops.aten._upsample_bilinear2d_aa.vec: onnx_resize.bilinear,
+        torch.ops.aten._upsample_bicubic2d_aa.vec: onnx_resize.bicubic,
     }

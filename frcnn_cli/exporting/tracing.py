@@ -7,34 +7,18 @@ from typing import Any
 
 import onnx
 import torch
-from onnx import TensorProto, compose, helper
+from onnx import compose, helper
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from frcnn_cli.errors import FrcnnError
-from frcnn_cli.exporting.onnx_ops import OPSET, translations
-from frcnn_cli.models.config import InputConfig
+from frcnn_cli.exporting.onnx_ops import translations
+from frcnn_cli.exporting.opset import OPSET
+from frcnn_cli.exporting.sizing import Sizing
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.structures import Prediction
 
 SCORE_THRESHOLD = "score_threshold"
-
-
-class _Sizing(nn.Module):
-    """The resized `[height, width]`, in doubles: symbolic sizes would export as singles."""
-
-    def __init__(self, config: InputConfig) -> None:
-        super().__init__()
-        self.config = config
-
-    def forward(self, images: Tensor) -> Tensor:
-        def number(value: int) -> Tensor:
-            return torch.full((1,), value, dtype=torch.float64)
-
-        across, down = self.config.exact_size(
-            images.shape[2], images.shape[1], number, torch.minimum
-        )
-        return torch.cat([down, across]).long().clamp(min=1)
 
 
 class _OnCanvas(nn.Module):
@@ -47,7 +31,8 @@ class _OnCanvas(nn.Module):
     def forward(
         self, images: Tensor, canvas: Tensor, threshold: Tensor, proposals: Tensor | None = None
     ) -> Prediction:
-        return self.model(images, (canvas.shape[1], canvas.shape[0]), threshold, proposals)
+        pixels = images.float()  # At once, since TensorRT computes nothing in uint8.
+        return self.model(pixels, (canvas.shape[1], canvas.shape[0]), threshold, proposals)
 
 
 def trace(model: DetectionModel) -> onnx.ModelProto:
@@ -62,11 +47,10 @@ def trace(model: DetectionModel) -> onnx.ModelProto:
     with torch.no_grad():
         outputs = pipeline(*inputs.values())  # For their names and shapes.
     graph = to_onnx(pipeline, inputs, free_axes, list(outputs))
-    sizing = to_onnx(_Sizing(model.config.input), {"images": images}, [(0, 1, 2)], ["size"]).graph
+    sizing = to_onnx(Sizing(model.config.input), {"images": images}, [(0, 1, 2)], ["size"]).graph
     sizing = compose.add_prefix_graph(sizing, "sizing/", rename_inputs=False, rename_outputs=False)
 
-    blank = helper.make_tensor("blank", TensorProto.UINT8, [1], [0])
-    canvas = helper.make_node("ConstantOfShape", ["size"], ["canvas"], value=blank)
+    canvas = helper.make_node("ConstantOfShape", ["size"], ["canvas"])
     for node in reversed([*sizing.node, canvas]):
         graph.graph.node.insert(0, node)
     graph.graph.initializer.extend(sizing.initializer)

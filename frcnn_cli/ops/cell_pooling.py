@@ -7,24 +7,37 @@ import torchvision
 from torch import Tensor
 
 from frcnn_cli.ops.pooling import weighted_gather
+from frcnn_cli.ops.window_pooling import windowed_max_pool
 
 
 def roi_max_pool(
-    maps: Sequence[Tensor], strides: Sequence[float], boxes: Tensor, levels: Tensor, size: int
+    maps: Sequence[Tensor],
+    strides: Sequence[float],
+    boxes: Tensor,
+    levels: Tensor,
+    size: int,
+    longest: float,
 ) -> Tensor:
-    """Fast R-CNN's: the maximum of each bin, as `[N * R, size, size, C]`."""
+    """Fast R-CNN's: the maximum of each bin, as `[N * R, size, size, C]`.
+
+    An export counts on no side of a box being over `longest`.
+    """
     image = torch.arange(boxes.shape[0], device=boxes.device, dtype=boxes.dtype)
     regions = torch.cat([image[:, None, None].expand(-1, boxes.shape[1], 1), boxes], dim=2)
     pooled = None
     for number, (level, stride) in enumerate(zip(maps, strides, strict=True)):
-        here = _max_pool(level.float(), regions.flatten(0, 1), size, stride)
+        here = _max_pool(level.float(), regions.flatten(0, 1), size, stride, longest)
         mine = (levels == number).reshape(-1, 1, 1, 1)
         pooled = here if pooled is None else torch.where(mine, here, pooled)
     assert pooled is not None
     return pooled.to(maps[0].dtype)
 
 
-def _max_pool(features: Tensor, regions: Tensor, size: int, stride: float) -> Tensor:
+def _max_pool(
+    features: Tensor, regions: Tensor, size: int, stride: float, longest: float
+) -> Tensor:
+    if torch.compiler.is_exporting():
+        return windowed_max_pool(features, regions, size, stride, longest)
     if features.is_cpu and not features.requires_grad and not torch.compiler.is_compiling():
         from frcnn_cli.ops.kernels.max_pool_numba import max_pool
 

@@ -5,6 +5,7 @@ from torchvision.ops.poolers import LevelMapper
 
 from frcnn_cli.ops.cell_pooling import position_sensitive_pool, roi_max_pool
 from frcnn_cli.ops.pooling import assign_levels, dense_roi_align, roi_align
+from frcnn_cli.ops.window_pooling import windowed_max_pool
 from tests.helpers import random_boxes
 
 STRIDES = (4, 8)
@@ -56,7 +57,18 @@ def test_roi_max_pool_matches_torchvision(training):
     maps, boxes, levels = pyramid_case()
     wanted = by_level(torchvision.ops.roi_pool, maps, boxes, levels)
     maps = [level if training else level.detach() for level in maps]
-    assert torch.equal(roi_max_pool(maps, STRIDES, boxes, levels, 7), wanted)
+    assert torch.equal(roi_max_pool(maps, STRIDES, boxes, levels, 7, 200), wanted)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 6, 7])
+@pytest.mark.parametrize("extent", [3, 20, 90])
+def test_the_exported_max_pool_matches_torchvision(size, extent):
+    features = torch.randn(2, 3, extent, extent * 3 // 4)
+    boxes = random_boxes(200, extent=2 * extent).clamp(max=2 * extent)
+    boxes[0] = torch.tensor([0, 0, 2 * extent, 2 * extent])
+    regions = torch.cat([torch.randint(2, (200, 1)), boxes], dim=1)
+    wanted = torchvision.ops.roi_pool(features, regions, size, 1 / 2).permute(0, 2, 3, 1)
+    assert torch.equal(windowed_max_pool(features, regions, size, 2, 2 * extent), wanted)
 
 
 def test_position_sensitive_pooling_and_its_gradient_match_torchvision():

@@ -1,7 +1,7 @@
 """How an image is resized and normalised."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -33,24 +33,22 @@ class InputConfig(Record, frozen=True):
     def scale_for(self, size: tuple[int, int]) -> float:
         return min(self.short_side / min(size), self.long_side / max(size))
 
-    def exact_size(
-        self, width: int, height: int, number: Callable[[int], Any] = float, least: Any = min
-    ) -> tuple[Any, Any]:
-        """The resized width and height before rounding down. An export computes in tensors."""
-        across, down = number(width), number(height)
-        short = least(across, down)
-        limits = ((number(self.short_side), short), (number(self.long_side), across + down - short))
-
-        def scaled(side: Any) -> Any:
-            if self.scale_first:
-                return side * least(*(limit / actual for limit, actual in limits))
-            return least(*(side * limit / actual for limit, actual in limits))
-
-        return scaled(across), scaled(down)
-
     def resized(self, width: int, height: int) -> tuple[int, int]:
-        across, down = self.exact_size(width, height)
-        return max(1, int(across)), max(1, int(down))
+        """`exporting.sizing` computes the same inside a graph."""
+        limits = ((self.short_side, min(width, height)), (self.long_side, max(width, height)))
+
+        def scaled(side: int) -> int:
+            if self.scale_first:
+                return int(side * self.scale_for((width, height)))
+            return min(side * limit // actual for limit, actual in limits)
+
+        return max(1, scaled(width)), max(1, scaled(height))
+
+    @property
+    def longest_padded_side(self) -> int:
+        """No batch is wider or higher than this, at any of the `scales`."""
+        zoom = max(self.scales, default=self.short_side) / self.short_side
+        return math.ceil((self.long_side + self.pad_to_multiple) * zoom)
 
     def gives_tiny_map(self, strides: Sequence[int]) -> bool:
         """Whether `strides` are those of a single map with only a few cells."""

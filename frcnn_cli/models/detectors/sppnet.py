@@ -27,7 +27,8 @@ class SpatialPyramidPooler(Pooler):
         last = (high.ceil() - 1).clamp(min=0)
         cells = torch.cat([torch.minimum(low.floor() + 1, last), last], dim=2)
         maps, strides = features.maps, [1] * len(features.maps)
-        grids = [roi_max_pool(maps, strides, cells, scales, side) for side in self.grids]
+        longest = self.spec.input.longest_padded_side / self.spec.strides[0]
+        grids = [roi_max_pool(maps, strides, cells, scales, side, longest) for side in self.grids]
         return torch.cat([grid.flatten(1, 2) for grid in grids], dim=1)
 
 

@@ -1,5 +1,6 @@
 """A wide depthwise convolution that learns quickly on the CPU."""
 
+import torch
 from torch import Tensor, nn
 
 from frcnn_cli.models.layers.blocks import layers_in
@@ -26,7 +27,8 @@ class DepthwiseConv2d(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         weight = self.weight if self.gain is None else self.weight * self.gain
-        return DepthwiseConv.apply(self.stride, features, weight, self.bias)
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
+        return DepthwiseConv.apply(self.stride, features.to(dtype), weight.to(dtype), self.bias)
 
 
 def speed_up_depthwise(network: nn.Module) -> None:

@@ -49,7 +49,8 @@ class RoIPool(Pooler):
             (boxes, levels), strides = at_best_scale(boxes, self.input), strides * len(maps)
         else:
             levels = assign_levels(boxes, len(strides), self.config.finest_size)
-        return roi_max_pool(maps[: len(strides)], strides, boxes, levels, self.config.size)
+        size, longest = self.config.size, self.input.longest_padded_side
+        return roi_max_pool(maps[: len(strides)], strides, boxes, levels, size, longest)
 
 
 class RoIAlign(Pooler):
