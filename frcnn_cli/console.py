@@ -31,6 +31,11 @@ def notice(text: object) -> None:
         print(printable(text), file=sys.stderr, flush=True)
 
 
+def warn(text: object) -> None:
+    """A notice of what befell this process alone, which the first one cannot give for it."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
 def complain(error: object) -> None:
     print(printable(f"Error: {error}"), file=sys.stderr, flush=True)
 

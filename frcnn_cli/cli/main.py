@@ -1,9 +1,8 @@
 """The `frcnn` command. Each command imports what it needs as it runs, so `--help` is quick."""
 
-import re
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,7 +16,7 @@ from frcnn_cli.cli.models import models
 from frcnn_cli.cli.selective_search import selective_search
 from frcnn_cli.cli.train import train
 from frcnn_cli.console import complain
-from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.errors import FrcnnError, UsageError, is_out_of_memory
 from frcnn_cli.machine import reuse_freed_memory
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -50,6 +49,19 @@ def _root(
     reuse_freed_memory()
 
 
+def _memory_advice(words: list[str], error: Exception) -> str:
+    """Names only options that the command in `words` has."""
+    command: Any = typer.main.get_command(app)
+    for word in words:
+        command = getattr(command, "commands", {}).get(word, command)
+    has = {name for parameter in command.params for name in parameter.opts}
+    remedies = {"--batch": "a smaller --batch", "--size": "a smaller --size"}
+    if any(name in str(error).lower() for name in ("cuda", "cudnn", "cublas", "mps backend")):
+        remedies["--device"] = "--device cpu"
+    tries = [remedy for option, remedy in remedies.items() if option in has]
+    return f"Out of memory. Close other programs{''.join(f', or try {each}' for each in tries)}."
+
+
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind as after Ctrl-C.
@@ -58,11 +70,8 @@ def main() -> None:
     except (FrcnnError, OSError) as error:
         complain(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
-    except (MemoryError, RuntimeError) as error:
-        # By its words, since torch's own class would need torch imported.
-        if isinstance(error, RuntimeError) and not re.search(
-            "(out of|allocate) memory", str(error)
-        ):
+    except Exception as error:
+        if not is_out_of_memory(error):
             raise
-        complain("Out of memory. Try a smaller --batch or --size.")
+        complain(_memory_advice(sys.argv[1:], error))
         sys.exit(1)

@@ -21,9 +21,9 @@ def fuse_norms(model: DetectionModel) -> DetectionModel:
     return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def halve(model: DetectionModel) -> DetectionModel:
+def halve(model: DetectionModel, dtype: torch.dtype = torch.float16) -> DetectionModel:
     """Run the layers in half precision, in place. Anchors and box arithmetic stay in float32."""
     for layer in fuse_norms(model).modules():
         if list(layer.parameters(recurse=False)):
-            layer.half()
+            layer.to(dtype)
     return model

@@ -27,8 +27,9 @@ class Targets(NamedTuple):
     """What further heads learn from, by name: `[N, G, ...]` each."""
 
     def to(self, device: torch.device | str) -> "Targets":
-        """Copy to `device` with no wait."""
-        moved = partial(Tensor.to, device=device, non_blocking=True)
+        """Copy to `device`: with no wait if it is CUDA's, the only one on which that is safe."""
+        cuda = torch.device(device).type == "cuda"
+        moved = partial(Tensor.to, device=device, non_blocking=cuda)
         extras = {name: moved(tensor) for name, tensor in self.extras.items()}
         return Targets._make([*map(moved, self[:-1]), extras])  # type: ignore[arg-type]
 

@@ -1,6 +1,8 @@
 """ONNX Runtime, for exported graphs. Imports no torch."""
 
 import os
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +38,15 @@ def open_session(
     options.add_session_config_entry("session.dynamic_block_base", "4")
     providers: list[object] = ["CPUExecutionProvider"]
     if device != "cpu":
-        onnxruntime.preload_dlls()
-        providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.split(":")[1])}))
+        with redirect_stdout(sys.stderr):  # It prints, and stdout may be JSON.
+            onnxruntime.preload_dlls()
+        cuda = {
+            "device_id": int(device.split(":")[1]),
+            # The default search is a slow one, and is repeated for each new image size.
+            "cudnn_conv_algo_search": "HEURISTIC",
+            "use_tf32": 0,  # TF32 is no finer than float16.
+        }
+        providers.insert(0, ("CUDAExecutionProvider", cuda))
     session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)
     if device != "cpu" and "CUDAExecutionProvider" not in session.get_providers():
         raise FrcnnError("ONNX Runtime could not load CUDA. Use --device cpu, or the .safetensors.")
