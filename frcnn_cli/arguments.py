@@ -57,6 +57,16 @@ def parse_size(value: Numbers | None) -> tuple[int | None, int | None]:
     return int(sides[0]), int(sides[1]) if sides[1:] else None
 
 
+def parse_shape(value: Numbers | None) -> tuple[int, int] | None:
+    """A width and a height."""
+    if value is None:
+        return None
+    sides = _parts(value, ",x")
+    if len(sides) != 2 or not all(side.is_integer() and side in SIDES for side in sides):
+        raise UsageError(f"--shape takes WIDTH,HEIGHT, from {SIDES[0]} to {SIDES[-1]} pixels.")
+    return int(sides[0]), int(sides[1])
+
+
 def proposals_file(typed: str | None, *names: str) -> Path | None:
     """The absolute path that `--proposals` gives, unless it gives one of `names`."""
     if typed is None or typed in names:

@@ -15,11 +15,18 @@ from frcnn_cli.models.io.checkpoint_options import (
 
 @with_checkpoint_options
 def export(
-    onnx: Annotated[bool, typer.Option("--onnx", help="Write ONNX, the one format.")] = False,
     model: options.TrainedModel = None,
     out: Annotated[
         Path | None,
         typer.Option(dir_okay=False, help="The file.", show_default="runs/export-N/model.onnx"),
+    ] = None,
+    shape: Annotated[
+        str | None,
+        typer.Option(
+            metavar="W,H",
+            help="Take one image of this size, as OpenCV needs.",
+            show_default="any batch and size",
+        ),
     ] = None,
     half: Annotated[bool, typer.Option("--half", help="Layers in half precision.")] = False,
     int8: Annotated[bool, typer.Option("--int8", help="Heavy layers in 8 bits.")] = False,
@@ -37,12 +44,13 @@ def export(
     svd: options.Svd = False,
     svd_ranks: options.SvdRanks = None,
     proposal_count: options.ProposalCount = None,
+    onnx: Annotated[bool, typer.Option("--onnx", help="Write ONNX, which is the default.")] = True,
     *,
     checkpoint: CheckpointOptions,
 ) -> None:
-    """Write a model as one graph, for any batch and image size.
+    """Write a model as one ONNX graph, resizing and NMS included.
 
-    Example: frcnn export --onnx --out detector.onnx
+    Example: frcnn export --out detector.onnx
     """
     from frcnn_cli.workflows import export as workflow
 
@@ -50,6 +58,7 @@ def export(
         model,
         onnx=onnx,
         out=out,
+        shape=shape,
         half=half,
         int8=int8,
         dataset=dataset,

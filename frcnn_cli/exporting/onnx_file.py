@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from frcnn_cli import __version__
+from frcnn_cli.data.media.images import Size
 from frcnn_cli.data.media.synthetic import clouds
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.exporting.agreement import Agreement, compare
@@ -39,16 +41,19 @@ def export_onnx(
     half: bool = False,
     int8_samples: Iterable[NDArray[np.uint8]] | None = None,
     fused: bool = True,
+    shape: Size | None = None,
 ) -> Agreement:
     """Write the graph. With `int8_samples`, quantise it on those pictures after the check.
 
     Without `fused` the weights stay as the model file has them, which may take half the space.
+    With `shape` the graph takes one image of that width and height, as any samples must be.
     """
     traced = (halve if half else fuse_norms)(copy.deepcopy(model)) if fused else model
-    graph = trace(traced)
+    graph = trace(traced, shape)
     if not fused:
         _store_exact_halves(graph)
-    agreement = _check(graph, model, HALF_SLACK if half else 1)
+    checked = [(1, shape[1], shape[0])] * len(CHECKED_SHAPES) if shape else CHECKED_SHAPES
+    agreement = _check(graph, model, checked, HALF_SLACK if half else 1)
     if agreement.share < (LEAST_HALF_AGREEMENT if half else LEAST_AGREEMENT):
         raise FrcnnError(
             f"ONNX Runtime gave only {agreement.matched} of torch's {agreement.total} "
@@ -63,7 +68,7 @@ def export_onnx(
             graph, (graph_inputs(each, _some_proposals(model, each, rng)) for each in batches)
         )
     graph.producer_name, graph.producer_version = "frcnn", __version__
-    helper.set_model_props(graph, info.to_metadata())
+    helper.set_model_props(graph, replace(info, only_size=shape).to_metadata())
     onnx.checker.check_model(graph)
     write_file(path, graph.SerializeToString())
     return agreement
@@ -90,11 +95,16 @@ def _some_proposals(model: DetectionModel, images: Array, rng: np.random.Generat
     return (corners * images.shape[2:0:-1]).reshape(len(images), -1, 4).astype(np.float32)
 
 
-def _check(graph: onnx.ModelProto, model: DetectionModel, slack: float) -> Agreement:
+def _check(
+    graph: onnx.ModelProto,
+    model: DetectionModel,
+    shapes: Iterable[tuple[int, int, int]],
+    slack: float,
+) -> Agreement:
     """Compare at a threshold of 0, so that any model has detections to compare in any picture."""
     session, rng = open_session(graph.SerializeToString()), np.random.default_rng(0)
     agreements = []
-    for count, height, width in CHECKED_SHAPES:
+    for count, height, width in shapes:
         images = np.stack([clouds(width, height, rng) for _ in range(count)])
         boxes = _some_proposals(model, images, rng)
         proposals = None if boxes is None else torch.from_numpy(boxes)

@@ -14,13 +14,20 @@ MOST_TOP_K = 3839
 """TensorRT's limit."""
 
 
+def _above_zero(scores: Any) -> Any:
+    """Lift any row of logits, leaving its padding negative: OpenCV's NMS has no lower threshold."""
+    used = op.Where(op.Greater(scores, real(PADDING_SCORE)), scores, real(1))
+    least = op.ReduceMin(used, ints(1))
+    return op.Add(scores, op.Where(op.Greater(least, real(0)), real(0), op.Sub(real(1), least)))
+
+
 def _nms_keep(boxes: Any, scores: Any, threshold: float, limit: int) -> Any:
     selected = op.NonMaxSuppression(
         boxes,
-        op.Unsqueeze(scores, ints(1)),
+        op.Unsqueeze(_above_zero(scores), ints(1)),
         ints(limit),
         op.Constant(value_floats=[threshold]),
-        op.Constant(value_floats=[max(PADDING_SCORE, torch.finfo(torch.float32).min)]),
+        op.Constant(value_floats=[0.0]),
     )
     places = op.Gather(selected, ints(0, 2), axis=1)
     ones = op.Expand(op.Constant(value_int=1), op.Shape(selected, end=1))
@@ -40,6 +47,13 @@ def _top_k(
     rest = op.ScatterElements(scores, index, padding, axis=dim)
     next_best, next_index = _top_k(rest, k - MOST_TOP_K, dim)
     return op.Concat(best, next_best, axis=dim), op.Concat(index, next_index, axis=dim)
+
+
+def _floor_divide(dividend: Any, divisor: Any) -> Any:
+    """The exporter's own compares booleans, which OpenCV and TensorRT do not."""
+    if dividend.dtype.is_floating_point():
+        return op.Floor(op.Div(dividend, divisor))
+    return op.Div(op.Sub(dividend, op.Mod(dividend, divisor)), divisor)
 
 
 def _roi_align(
@@ -84,6 +98,7 @@ def translations() -> dict[Any, Any]:
     return {
         torch.ops.frcnn.nms_keep.default: _nms_keep,
         torch.ops.frcnn.roi_align.default: _roi_align,
+        torch.ops.aten.floor_divide.default: _floor_divide,
         torch.ops.aten.topk.default: _top_k,
         torch.ops.aten._upsample_bilinear2d_aa.vec: onnx_resize.bilinear,
         torch.ops.aten._upsample_bicubic2d_aa.vec: onnx_resize.bicubic,

@@ -14,7 +14,7 @@ from frcnn_cli import arguments
 from frcnn_cli.console import notice
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.folder_names import WHOLE
-from frcnn_cli.data.media.images import load_picture
+from frcnn_cli.data.media.images import Size, load_picture
 from frcnn_cli.data.sources import is_at_hand
 from frcnn_cli.devices import require_device
 from frcnn_cli.distributed import ProcessGroup
@@ -58,6 +58,7 @@ def export(
     *,
     onnx: bool = True,
     out: NameOrPath | None = None,
+    shape: arguments.Numbers | None = None,
     half: bool = False,
     int8: bool = False,
     dataset: NameOrPath | Iterable[NameOrPath] | None = None,
@@ -74,12 +75,13 @@ def export(
     The keywords are the options of `frcnn export`. Notices go to stderr.
     """
     if not onnx:
-        raise UsageError("Name the format: frcnn export --onnx")
+        raise UsageError("ONNX is the only format.")
     if half and int8:
         raise UsageError("Give --half or --int8, not both.")
     path = None if out is None else Path(out).expanduser()
     if path and (path.suffix.lower() != ".onnx" or path.is_dir()):
         raise UsageError(f"--out must be a file that ends in .onnx, which {path} is not.")
+    size = arguments.parse_shape(shape)
     require_count("--limit", limit)
     require_device(device)
     datasets, image_folder = as_list("--dataset", dataset), existing_path("--images", images)
@@ -93,18 +95,22 @@ def export(
     test = _test_set(files, datasets, image_folder) if half or int8 else None
     if int8 and not test:
         raise UsageError("--int8 needs --dataset, to calibrate on and to measure its cost.")
-    if half and not test:
+    if size and (half or int8):
+        notice("The cost in mAP is measured only without --shape, since test images vary in size.")
+    elif half and not test:
         notice("Give --dataset to measure what half precision costs in mAP.")
     if (datasets or image_folder) and not (half or int8):
         notice("The dataset is not read: only --half and --int8 need one.")
     if not test:
-        return Export(*_write_graph(files, path, half, None))
+        return Export(*_write_graph(files, path, size, half, None))
 
     part, metric = test.first(limit), test.source.metric
     calibration = test.source.training_images().sample(CALIBRATION_IMAGES, 0) if int8 else None
     _protect(path, [*test.source.label_files, *part.paths, *(calibration or part).paths])
+    if size:
+        return Export(*_write_graph(files, path, size, half, calibration))
     before = _map(files, part, metric, "cpu")
-    path, checked, matched = _write_graph(files, path, half, calibration)
+    path, checked, matched = _write_graph(files, path, None, half, calibration)
     after = _map(ModelFiles(str(path), None, path), part, metric, device)
     return Export(path, checked, matched, metric, before, after)
 
@@ -128,7 +134,7 @@ def _test_set(files: ModelFiles, datasets: list[str], images: Path | None) -> Te
 
 
 def _write_graph(
-    files: ModelFiles, out: Path | None, half: bool, calibration: Dataset | None
+    files: ModelFiles, out: Path | None, shape: Size | None, half: bool, calibration: Dataset | None
 ) -> tuple[Path, int, int]:
     """The file, the detections checked, and those that matched. `calibration` asks for int8."""
     from frcnn_cli.exporting.onnx_file import export_onnx
@@ -137,16 +143,19 @@ def _write_graph(
     model, info = load_any(files)
     notice("Exporting, which takes about half a minute")
     path = out or new_run_folder("export") / "model.onnx"
-    agreement = export_onnx(model, info, path, half, _pixels(calibration) if calibration else None)
+    samples = _pixels(calibration, shape) if calibration else None
+    agreement = export_onnx(model, info, path, half, samples, shape=shape)
     notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
-    if not (half or calibration or files.graph) and info.config.favours_onnx:
+    if not (shape or half or calibration or files.graph) and info.config.favours_onnx:
         with suppress(OSError):  # A copy lets `detect` do without torch from now on.
             CachedGraph(files).store(path, info.config)
     return path, agreement.total, agreement.matched
 
 
-def _pixels(dataset: Dataset) -> Iterator[NDArray[np.uint8]]:
-    return (np.asarray(load_picture(dataset.path(image)).image) for image in range(len(dataset)))
+def _pixels(dataset: Dataset, shape: Size | None) -> Iterator[NDArray[np.uint8]]:
+    for number in range(len(dataset)):
+        image = load_picture(dataset.path(number)).image
+        yield np.asarray(image.resize(shape) if shape else image)
 
 
 def _map(files: ModelFiles, dataset: Dataset, metric: str, device: str) -> float:

@@ -48,7 +48,8 @@ def test_the_newest_run_exports_and_then_detects_and_evaluates(frcnn, trained, s
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ("", "Name the format"),
+        ("--shape 640", "WIDTH,HEIGHT"),
+        ("--shape 640,0", "WIDTH,HEIGHT"),
         ("--onnx --out best.safetensors", "ends in .onnx"),
         ("--onnx --model nope", "'nope' is no file"),
         ("--onnx --half --int8", "not both"),

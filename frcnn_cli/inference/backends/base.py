@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 
 from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, Picture, Size, load_picture
 from frcnn_cli.detections import Detections
+from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array
 from frcnn_cli.models.config import InputConfig
 from frcnn_cli.models.io.info import ModelInfo
@@ -34,6 +36,17 @@ def load_input(
         resized = config.resized(*size)
         image = image.resize(resized, Image.Resampling.BILINEAR, reducing_gap=OVERSAMPLING)
     return Picture(image, size)
+
+
+def _load_exactly(source: ImageSource, size: Size, max_megapixels: float) -> Picture:
+    picture = load_picture(source, None, max_megapixels)
+    if picture.size != size:
+        name = source if isinstance(source, str | PathLike) else "The image"
+        raise FrcnnError(
+            f"{name} is {picture.size[0]}x{picture.size[1]}, but this graph takes only "
+            f"{size[0]}x{size[1]}. Export it without --shape for any size."
+        )
+    return picture
 
 
 class Backend(ABC):
@@ -68,7 +81,10 @@ class Backend(ABC):
         max_megapixels: float = MAX_MEGAPIXELS,
         proposals: Array | None = None,
     ) -> Detections:
-        image, size = load_input(source, self.info.config.input, max_megapixels)
+        if self.info.only_size:
+            image, size = _load_exactly(source, self.info.only_size, max_megapixels)
+        else:
+            image, size = load_input(source, self.info.config.input, max_megapixels)
         corner = np.array([*size, *size], dtype=np.float32)
         growth = corner / np.array([*image.size, *image.size], dtype=np.float32)
         if outside := self.info.config.proposals:

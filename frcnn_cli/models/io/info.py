@@ -42,6 +42,8 @@ class ModelInfo:
     label_ids: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
     """Each class's id in the training set's own label files, under `coco` or `yolo`."""
     format_version: int = FORMAT_VERSION
+    only_size: tuple[int, int] | None = None
+    """The width and height that a graph exported with `--shape` takes."""
 
     def to_metadata(self) -> dict[str, str]:
         return {

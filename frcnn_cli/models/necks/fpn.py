@@ -34,7 +34,9 @@ class FeaturePyramidNetwork(nn.Module):
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         merged = self.laterals[-1](maps[-1])
         if self.context is not None:
-            merged = merged + self.context(maps[-1].mean(dim=(2, 3), keepdim=True))
+            context = self.context(maps[-1].mean(dim=(2, 3), keepdim=True))
+            # Subtracted, since OpenCV fuses a sum into the convolution and then cannot broadcast.
+            merged = merged - context.neg()
         levels = [merged]
         for level in reversed(range(len(maps) - 1)):
             lateral = self.laterals[level](maps[level])
