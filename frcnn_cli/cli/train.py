@@ -73,6 +73,7 @@ def train(
     ] = None,
     device: options.Device = "auto",
     devices: options.Devices = 1,
+    precision: options.Precision = "auto",
     workers: Annotated[
         int | None,
         typer.Option(help="Loader processes for each device.", show_default="by the cores"),
@@ -129,6 +130,7 @@ def train(
         batch=batch,
         lr=lr,
         flip=flip,
+        precision=precision,
         seed=seed,
         out=out,
         resume=resume,
@@ -159,4 +161,4 @@ def _show(result: "TrainResult") -> None:
     print(f"Trained {result.epochs:g} epochs in {result.minutes:g} minutes.")
     print(f"Validation mAP ({result.validation_metric}): {score}.")
     print(f"Next:\n  frcnn eval --report --model {model}\n  frcnn detect PHOTOS --model {model}")
-    print(f"  frcnn export --onnx --model {model}")
+    print(f"  frcnn export --model {model}")

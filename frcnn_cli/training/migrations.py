@@ -30,7 +30,9 @@ def _from_2(config: Config) -> Config:
 
 def _from_3(config: Config) -> Config:
     """A run had one dataset, and knew its images by name. It has no record of their content."""
-    config = _with_recipe(config, {}, {"vertical_flip": 0.0, "whole_images": False})
+    config = _with_recipe(
+        config, {"precision": "auto"}, {"vertical_flip": 0.0, "whole_images": False}
+    )
     split = {
         "by": "name",
         "train": config["train_split"],

@@ -12,6 +12,7 @@ from frcnn_cli.ops.nms import nms_kernel
 from frcnn_cli.training.collate import Batch
 from frcnn_cli.training.ddp import replicate
 from frcnn_cli.training.layers import spare_activation_copies
+from frcnn_cli.training.mixed_precision import autocast_dtype
 from frcnn_cli.training.objective import Objective
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.schedule import learning_rate_factor
@@ -73,10 +74,8 @@ class OptimiserStep:
         self.imitation = objective.imitation
         self.objective = replicate(objective, device) if replicated else objective
         self.optimizer = build_optimiser(objective, recipe)
-        self.mixed = device.type == "cuda"
-        native_bfloat = self.mixed and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.dtype = torch.bfloat16 if native_bfloat else torch.float16
-        self.scaler = torch.amp.GradScaler(device.type, enabled=self.mixed and not native_bfloat)
+        self.dtype = autocast_dtype(recipe.precision, device)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
 
     @property
     def learning_rate(self) -> float:
@@ -94,8 +93,8 @@ class OptimiserStep:
         pixels, *labelling = batch.to(self.device)
         images = self.model.preprocess.normalise(pixels.permute(0, 3, 1, 2).float())
         with (
-            torch.autocast(self.device.type, self.dtype, enabled=self.mixed),
-            nms_kernel("numba" if self.device.type == "cpu" else "torchvision"),
+            torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None),
+            nms_kernel("numba"),
         ):
             losses = self.objective(images, *labelling)
         self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()

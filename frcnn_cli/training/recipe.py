@@ -5,6 +5,7 @@ from typing import Literal
 
 from frcnn_cli.data.augment import Augmentation
 from frcnn_cli.models.config import ModelConfig, Schedule
+from frcnn_cli.precision import Precision
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Recipe:
     """The papers use 2, at which an SVM with few positives calls everything negative."""
     teacher: str | None = None
     """A timm vision transformer whose features the backbone also learns to give."""
+    precision: Precision = "auto"
 
 
 PRESET_RECIPES = {

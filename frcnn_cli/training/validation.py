@@ -47,6 +47,7 @@ class Validator:
         self.dataset = data.validation.sample(math.ceil(most), 0)
         self.metric, self._proposals, self._classes = data.metric, data.proposals, config.classes
         self._device, self._budget = device, budget
+        self._half = device.type == "cuda" and config.recipe.precision != "float32"
         self._batches = len(self.dataset) / config.recipe.batch_size
         self.latest_step = 0
         self._latest_seconds: float | None = None
@@ -66,7 +67,8 @@ class Validator:
         if not len(self.dataset):
             return None
         began, share = self._budget.seconds(), []
-        backend = TorchBackend(model, ModelInfo(model.config, self._classes), self._device)
+        info = ModelInfo(model.config, self._classes)
+        backend = TorchBackend(model, info, self._device, half=self._half)
         for each in detect_share(backend, self.dataset, group, self._proposals):
             share.append(each)
             if self._budget.must_wrap_up():

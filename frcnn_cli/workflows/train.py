@@ -19,6 +19,7 @@ from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.models.config import Architecture, Schedule, SearchMode
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, split_training_options
+from frcnn_cli.precision import Precision
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
 from frcnn_cli.training.setup.choices import Flip
 from frcnn_cli.training.setup.options import TrainingOptions
@@ -66,6 +67,7 @@ def train(
     batch: int | None = None,
     lr: float | None = None,
     flip: Flip | None = None,
+    precision: Precision = "auto",
     seed: int = 0,
     out: NameOrPath | None = None,
     resume: NameOrPath | None = None,
@@ -104,6 +106,7 @@ def train(
         batch_size=batch,
         learning_rate=lr,
         flip=flip,
+        precision=precision,
         seed=seed,
         schedule=schedule,
         shared=shared,

@@ -21,6 +21,19 @@ def test_the_gradients_are_torch_s(side, stride, bias):
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
 
 
+def test_the_gradients_under_bfloat16_are_near_float32_s():
+    plain = torch.nn.Conv2d(12, 12, 5, 1, 2, groups=12)
+    speed_up_depthwise(quick := torch.nn.Sequential(copy.deepcopy(plain)))
+    features = torch.randn(2, 12, 9, 14, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        output = quick(features)
+    assert output.dtype == torch.bfloat16
+    ours = torch.autograd.grad(output.float().square().sum(), [features, *quick.parameters()])
+    theirs = torch.autograd.grad(plain(features).square().sum(), [features, *plain.parameters()])
+    for got, wanted in zip(ours, theirs, strict=True):
+        assert (got - wanted).norm() < 0.02 * wanted.norm()
+
+
 def test_starting_numba_leaves_torch_its_threads():
     code = "from frcnn_cli.ops.kernels.threads import *; torch.set_num_threads(1); share_threads()"
     command = [sys.executable, "-c", f"{code}; print(torch.get_num_threads())"]

@@ -1,7 +1,5 @@
 import json
-import socket
 import subprocess
-import sys
 from datetime import timedelta
 from functools import partial
 
@@ -15,7 +13,7 @@ from frcnn_cli.training.batches import Batches
 from frcnn_cli.training.ddp import replicate, synchronise_batch_norms
 from frcnn_cli.training.objective import Objective
 from frcnn_cli.training.recipe import Recipe
-from tests.helpers import TINY, TINY_TRAINING
+from tests.helpers import TINY, TINY_TRAINING, torchrun
 
 
 def gradients(folder, group):
@@ -68,15 +66,9 @@ def test_two_processes_give_one_process_s_ap(frcnn, trained):
     assert one["map"] > 0.1 and two["stats"] == pytest.approx(one["stats"], abs=1e-6)
 
 
-def test_training_under_torchrun(shapes, tmp_path, monkeypatch):
-    if sys.platform == "linux":
-        monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+def test_training_under_torchrun(shapes, tmp_path):
     train = ["-m", "frcnn_cli", "train", "--dataset", shapes, "--epochs", 2, *TINY_TRAINING]
-    command = [sys.executable, *launch, f"--master-port={port}", *map(str, train)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run([*torchrun(2), *map(str, train)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Trained 2 epochs") == done.stderr.count("Run runs/") == 1
     assert (

@@ -54,7 +54,9 @@ class DepthwiseConv(torch.autograd.Function):
             len(weight), [wants_features, False, False],
         )[0]  # fmt: skip
         share_threads()
-        cells, pulls = (t.detach().permute(0, 2, 3, 1).contiguous() for t in (features, gradient))
+        cells, pulls = (
+            each.detach().permute(0, 2, 3, 1).contiguous().float() for each in (features, gradient)
+        )
         sums = torch.from_numpy(_filter_gradient(cells.numpy(), pulls.numpy(), stride, side))
         to_bias = pulls.sum(dim=(0, 1, 2)) if wants_bias else None
         return None, to_features, sums.sum(dim=0).permute(2, 0, 1).unsqueeze(1), to_bias

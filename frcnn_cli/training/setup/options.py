@@ -27,6 +27,7 @@ from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
 from frcnn_cli.models.config.presets import PRESETS
 from frcnn_cli.models.io.zoo import BUNDLED, CheckpointHints
+from frcnn_cli.precision import Precision
 from frcnn_cli.training.recipe import PRESET_RECIPES
 from frcnn_cli.training.setup.choices import Flip
 
@@ -47,6 +48,7 @@ class TrainingOptions:
     batch_size: int | None = None
     learning_rate: float | None = None
     flip: Flip | None = None
+    precision: Precision = "auto"
     seed: int = 0
     schedule: Schedule = "joint"
     shared: bool = True
@@ -61,6 +63,7 @@ class TrainingOptions:
         choices = {
             "--arch": (self.arch, Architecture),
             "--flip": (self.flip, Flip),
+            "--precision": (self.precision, Precision),
             "--schedule": (self.schedule, Schedule),
             "--mode": (self.overrides.mode, SearchMode),
         }

@@ -149,6 +149,7 @@ def _choose_recipe(
         batch_size=batch_size,
         learning_rate=options.learning_rate or rate,
         schedule=options.schedule,
+        precision=options.precision,
         seed=options.seed,
     )
 
