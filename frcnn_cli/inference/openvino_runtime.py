@@ -14,7 +14,7 @@ def import_openvino() -> Any:
         # The package imports the converter only if it can. A host program still may, later.
         sys.modules[_CONVERTER] = None  # type: ignore[assignment]
         try:
-            import openvino
+            import openvino.passes
         finally:
             del sys.modules[_CONVERTER]
     return sys.modules["openvino"]

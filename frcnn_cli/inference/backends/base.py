@@ -13,12 +13,14 @@ from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, Picture, Si
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array
+from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config import InputConfig
 from frcnn_cli.models.io.info import ModelInfo
 
 Outputs = dict[str, NDArray[Any]]
 """A model's `Prediction` in NumPy, under the names that an exported graph has."""
 
+MOST_WORKERS = 8
 OVERSAMPLING = 2
 """A rough shrink to this many times a model's resolution all but keeps its input the same."""
 
@@ -47,6 +49,15 @@ def _load_exactly(source: ImageSource, size: Size, max_megapixels: float) -> Pic
             f"{size[0]}x{size[1]}. Export it without --shape for any size."
         )
     return picture
+
+
+def cpu_workers(images: int) -> int:
+    """A core for each image beats all cores on one, given enough images to keep them busy."""
+    return max(1, min(usable_cores(), MOST_WORKERS, images // 2))
+
+
+def graph_inputs(images: Array, proposals: Array | None) -> dict[str, Array]:
+    return {"images": images} | ({} if proposals is None else {"proposals": proposals})
 
 
 class Backend(ABC):

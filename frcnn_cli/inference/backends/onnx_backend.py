@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array
-from frcnn_cli.inference.backends.base import Backend, Outputs
+from frcnn_cli.inference.backends.base import Backend, Outputs, cpu_workers, graph_inputs
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.io.info import ModelInfo
 
@@ -18,7 +18,6 @@ from frcnn_cli.models.io.info import ModelInfo
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
-MOST_WORKERS = 8
 _ERRORS_ONLY = 3
 
 
@@ -53,10 +52,6 @@ def open_session(
     return session
 
 
-def graph_inputs(images: Array, proposals: Array | None) -> dict[str, Array]:
-    return {"images": images} | ({} if proposals is None else {"proposals": proposals})
-
-
 def run_session(session: onnxruntime.InferenceSession, inputs: dict[str, Array]) -> Outputs:
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, inputs), strict=True))
@@ -64,9 +59,7 @@ def run_session(session: onnxruntime.InferenceSession, inputs: dict[str, Array])
 
 class OnnxBackend(Backend):
     def __init__(self, path: Path, device: str = "cpu", images: int = 1) -> None:
-        cores = usable_cores()
-        # A core for each image beats all cores on one, given enough images to keep them busy.
-        self.workers = max(1, min(cores, MOST_WORKERS, images // 2))
+        cores, self.workers = usable_cores(), cpu_workers(images)
         try:
             self.session = open_session(path, device, cores - self.workers + 1, self.workers > 1)
         except FrcnnError:

@@ -3,7 +3,7 @@
 import argparse
 import pickle
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,19 +12,23 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from frcnn_cli.console import notice
 from frcnn_cli.data.class_names import COCO_SLOTS, class_key
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.models.backbones.convolutional import ConvolutionalBackbone
 from frcnn_cli.models.config import FasterRCNNConfig, presets
 from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.io.assumptions import (
+    DEFAULT_NORM_EPS,
+    Sizes,
+    flat_sizes,
+    listed,
+    tell_assumptions,
+)
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import PUBLISHED, CheckpointHints
 
 State = dict[str, Tensor]
-Sizes = tuple[tuple[float, ...], ...]
 
-DEFAULT_NORM_EPS = 1e-5
 _LANDMARK = "roi_heads.box_predictor.cls_score.weight"
 _OBJECTNESS = "rpn.head.cls_logits.weight"
 _HIDDEN = "roi_heads.box_head.hidden."
@@ -73,8 +77,7 @@ def load_checkpoint(path: Path, hints: CheckpointHints) -> tuple[FasterRCNN, Mod
     classes = _class_names(len(state[_LANDMARK]) - 1, hints)
     default_eps = published.norm_eps if published else DEFAULT_NORM_EPS
     eps = default_eps if hints.norm_eps is None else hints.norm_eps
-    if not published:
-        _tell_assumptions(path, config, eps, hints)
+    tell_assumptions(path, config, hints)
     model = FasterRCNN(config, len(classes))
     try:
         model.load_state_dict(_folded_body(state, config, eps) | _heads(state, config))
@@ -140,8 +143,8 @@ def _with_hints(
     if len(sizes[0]) * len(ratios) != len(objectness):
         raise UsageError(
             f"{path.name} has {len(objectness)} anchors in each cell of its {len(sizes)} levels, "
-            f"which the sizes {_listed(hints.anchor_sizes or _flat(sizes))} and ratios "
-            f"{_listed(ratios)} do not give. Give the --anchor-sizes (each level's in turn) and "
+            f"which the sizes {listed(hints.anchor_sizes or flat_sizes(sizes))} and ratios "
+            f"{listed(ratios)} do not give. Give the --anchor-sizes (each level's in turn) and "
             "--anchor-ratios that it was trained with."
         )
     anchors = replace(config.anchors, sizes=sizes, ratios=ratios)
@@ -163,35 +166,6 @@ def _sizes_by_level(default: Sizes, sizes: tuple[float, ...] | None, per_level: 
     if len(sizes) == per_level * len(default) and per_level.is_integer():
         return tuple(zip(*[iter(sizes)] * int(per_level), strict=True))
     return (sizes,) * len(default)
-
-
-def _flat(sizes: Sizes) -> tuple[float, ...]:
-    return sizes[0] if len(set(sizes)) == 1 else sum(sizes, ())
-
-
-def _listed(numbers: Iterable[float]) -> str:
-    return ",".join(f"{number:g}" for number in numbers)
-
-
-def _tell_assumptions(
-    path: Path, config: FasterRCNNConfig, eps: float, hints: CheckpointHints
-) -> None:
-    settings = {
-        "--size": (hints.long_side, [config.input.short_side, config.input.long_side]),
-        "--anchor-sizes": (hints.anchor_sizes, _flat(config.anchors.sizes)),
-        "--anchor-ratios": (hints.anchor_ratios, config.anchors.ratios),
-        "--mean": (hints.mean, config.input.mean),
-        "--std": (hints.std, config.input.std),
-        "--norm-eps": (hints.norm_eps, [eps]),
-        "--nms-iou": (hints.nms_iou, [config.output.nms_iou]),
-        "--rpn-nms-iou": (hints.rpn_nms_iou, [config.rpn.nms_iou]),
-        "--max-detections": (hints.max_detections, [config.output.max_detections]),
-    }
-    assumed = [f"{flag} {_listed(used)}" for flag, (told, used) in settings.items() if told is None]
-    if assumed:
-        notice(f"{path.name} cannot tell how it was built. Assuming: {' '.join(assumed)}")
-    if not hints.class_names:
-        notice("--class-names names its classes.")
 
 
 def _class_names(count: int, hints: CheckpointHints) -> tuple[str, ...]:
