@@ -20,7 +20,8 @@ from frcnn_cli.exporting.quantising import quantise
 from frcnn_cli.exporting.tracing import SCORE_THRESHOLD, trace
 from frcnn_cli.files import write_file
 from frcnn_cli.geometry import Array
-from frcnn_cli.inference.backends.onnx_backend import graph_inputs, open_session, run_session
+from frcnn_cli.inference.backends.base import graph_inputs
+from frcnn_cli.inference.backends.onnx_backend import open_session, run_session
 from frcnn_cli.inference.fusing import fuse_norms, halve
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.io.info import ModelInfo

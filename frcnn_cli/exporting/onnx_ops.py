@@ -31,7 +31,8 @@ def _nms_keep(boxes: Any, scores: Any, threshold: float, limit: int) -> Any:
     )
     places = op.Gather(selected, ints(0, 2), axis=1)
     ones = op.Expand(op.Constant(value_int=1), op.Shape(selected, end=1))
-    marks = op.ScatterND(op.Expand(op.Constant(value_int=0), op.Shape(scores)), places, ones)
+    zeros = op.Expand(op.Constant(value_int=0), op.Shape(scores))
+    marks = op.ScatterND(zeros, places, ones, reduction=None)  # TensorRT refuses even "none".
     return op.Cast(marks, to=TensorProto.BOOL)
 
 
@@ -50,7 +51,7 @@ def _top_k(
 
 
 def _floor_divide(dividend: Any, divisor: Any) -> Any:
-    """The exporter's own compares booleans, which OpenCV and TensorRT do not."""
+    """The exporter's own compares booleans, which OpenCV does not."""
     if dividend.dtype.is_floating_point():
         return op.Floor(op.Div(dividend, divisor))
     return op.Div(op.Sub(dividend, op.Mod(dividend, divisor)), divisor)
