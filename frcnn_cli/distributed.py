@@ -1,13 +1,18 @@
 """Several processes on one job: started here for `--devices N`, or by `torchrun`."""
 
+import heapq
 import os
 import pickle
+import signal
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +26,8 @@ T = TypeVar("T")
 PATIENCE = timedelta(days=14)
 """How long a process waits for the others. torch's 10 or 30 minutes would not outlast a download,
 and whatever started the processes ends them all if one dies."""
+MERGE_STEP = 16
+"""The values that each process sends in one exchange of `merge`."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,37 @@ class ProcessGroup:
             raise outcome
         return outcome
 
+    def main_first(self, work: Callable[[], T]) -> T:
+        """Run `work` in every process, but only once the main one has filled the caches."""
+        own: list[T] = []
+        self.on_main(lambda: own.append(work()))
+        return own[0] if own else work()
+
+    def merge(self, numbered: Iterable[tuple[int, T]]) -> Iterator[T]:
+        """Every process's values as they come, by their numbers, which rise within each process.
+
+        Only the main process gets them, but all must iterate.
+        """
+        own = iter(numbered)
+        queues: list[deque[tuple[int, T]]] = [deque() for _ in range(self.size)]
+        ended = [False] * self.size
+
+        def exchange() -> None:
+            for rank, sent in enumerate(self.gather(list(islice(own, MERGE_STEP)))):
+                ended[rank] = not sent
+                if self.is_main:
+                    queues[rank].extend(sent)
+
+        def sent_by(rank: int) -> Iterator[tuple[int, T]]:
+            while queues[rank] or not ended[rank]:
+                if queues[rank]:
+                    yield queues[rank].popleft()
+                else:
+                    exchange()
+
+        streams = [own] if self.size == 1 else map(sent_by, range(self.size))
+        return (value for _, value in heapq.merge(*streams, key=itemgetter(0)))
+
 
 def run_distributed(job: Callable[[ProcessGroup], T], device: str, processes: int) -> T | None:
     """Run `job` in each process, and give the main one's result. `torchrun`'s others get None."""
@@ -78,7 +116,8 @@ def run_distributed(job: Callable[[ProcessGroup], T], device: str, processes: in
     with tempfile.TemporaryDirectory() as folder:
         failure = None
         try:
-            multiprocessing.spawn(_run_process, (job, kind, processes, Path(folder)), processes)
+            arguments = job, kind, processes, Path(folder)
+            _wait_for(multiprocessing.spawn(_run_process, arguments, processes, join=False))
         except (
             multiprocessing.ProcessExitedException,
             multiprocessing.ProcessRaisedException,
@@ -89,6 +128,19 @@ def run_distributed(job: Callable[[ProcessGroup], T], device: str, processes: in
         if isinstance(outcome, Exception):
             raise outcome
     return outcomes[0]
+
+
+def _wait_for(started: Any) -> None:
+    """Passes an interruption on, or the processes would go on with the job."""
+    try:
+        while not started.join():
+            pass
+    except KeyboardInterrupt:
+        started.processes[0].join(1)  # A terminal's Ctrl-C has reached them already.
+        for process in started.processes:
+            if process.is_alive():
+                os.kill(process.pid, signal.SIGINT)
+        raise
 
 
 def _shared_kind(device: str, local_ranks: Iterable[int]) -> str:

@@ -1,6 +1,8 @@
 """Small files and models that tests make for themselves."""
 
 import json
+import socket
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +87,15 @@ def make_shapes(folder, count):
         save_voc(folder / f"{number}.xml", voc_object(colour, (x + 1, y + 1, x + side, y + side)))
         image.save(folder / f"{number}.png")
     return folder
+
+
+def torchrun(processes):
+    """The words that start `processes` of a module, which meet on the loopback address."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    loopback = ["env", "GLOO_SOCKET_IFNAME=lo"] if sys.platform == "linux" else []
+    options = [f"--nproc-per-node={processes}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    return [*loopback, sys.executable, "-m", "torch.distributed.run", *options]
 
 
 def pixels_of(path, size):

@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,7 +20,9 @@ from frcnn_cli.models.io.checkpoint_options import (
 
 if TYPE_CHECKING:
     from frcnn_cli.detections import Detections
+    from frcnn_cli.distributed import ProcessGroup
     from frcnn_cli.workflows.detect_job import Saved
+    from frcnn_cli.workflows.file_jobs import Tally
 
 MOST_TABLES = 10
 """With more images than this, each gets a line and not a table."""
@@ -57,7 +61,9 @@ def detect(
     as_json: options.Json = False,
     max_megapixels: options.MaxMegapixels = None,
     device: options.Device = "auto",
+    devices: options.Devices = 1,
     engine: options.Engine = "auto",
+    precision: options.Precision = "auto",
     svd: options.Svd = False,
     svd_ranks: options.SvdRanks = None,
     proposal_count: options.ProposalCount = None,
@@ -68,43 +74,42 @@ def detect(
 
     Example: frcnn detect photos/ --classes dog,cat
     """
-    from frcnn_cli.data.media.images import lift_pillow_limit
-    from frcnn_cli.workflows.detect import DetectorSettings, detect_files
+    from frcnn_cli.distributed import run_distributed
+    from frcnn_cli.workflows.detect import DetectorSettings, SaveOptions, detect_files
 
-    lift_pillow_limit()
     settings = DetectorSettings(
         score=score,
         classes=None if classes is None else sorted(arguments.comma_list(classes)),
         tile=tile,
         device=device,
         engine=engine,
+        precision=precision,
         svd=arguments.svd_ranks(svd, svd_ranks) or svd,
         proposal_count=proposal_count,
         hints=checkpoint_hints(**checkpoint),
     )
-    tally = detect_files(
-        sources,
-        model,
-        settings,
-        lambda saved, total: _report(saved, as_json, table=total <= MOST_TABLES),
-        out=out,
-        pictures=not no_images,
-        crops=crops,
-        label_format=label_format,
-        skip_done=skip_done,
-        max_megapixels=max_megapixels,
-    )
-    if tally.failed:
+    saving = SaveOptions(out, not no_images, crops, label_format, skip_done)
+    show = partial(_report, as_json=as_json)
+    job = partial(detect_files, sources, model, settings, saving, max_megapixels, show)
+    tally = run_distributed(partial(_in_each_process, job), device, devices)
+    if tally and tally.failed:
         raise typer.Exit(1)
 
 
-def _report(saved: "Saved", as_json: bool, table: bool) -> None:
+def _in_each_process(job: Callable[["ProcessGroup"], "Tally"], group: "ProcessGroup") -> "Tally":
+    from frcnn_cli.data.media.images import lift_pillow_limit
+
+    lift_pillow_limit()
+    return job(group)
+
+
+def _report(saved: "Saved", total: int, as_json: bool) -> None:
     frame = f" frame {saved.record['frame']}" if "frame" in saved.record else ""
     name = saved.record["image"] + frame
     if as_json:
         print(json.dumps(saved.record), flush=True)
     else:
-        _show(name, saved.found, table)
+        _show(name, saved.found, table=total <= MOST_TABLES)
     if saved.found.capped:
         notice(f"{name} fills the model's detection limit; it may hold more objects.")
 

@@ -55,7 +55,7 @@ def _memory_advice(words: list[str], error: Exception) -> str:
     for word in words:
         command = getattr(command, "commands", {}).get(word, command)
     has = {name for parameter in command.params for name in parameter.opts}
-    remedies = {"--batch": "a smaller --batch", "--size": "a smaller --size"}
+    remedies = {"--batch": "a smaller --batch or --size"}
     if any(name in str(error).lower() for name in ("cuda", "cudnn", "cublas", "mps backend")):
         remedies["--device"] = "--device cpu"
     tries = [remedy for option, remedy in remedies.items() if option in has]

@@ -35,13 +35,10 @@ class LabelWriter(ExitStack, ABC):
         self.images = 0
         self._start()
 
-    def add(self, image: Path | bytes, name: Path, found: Detections) -> None:
+    def add(self, image: Path, name: Path, found: Detections) -> None:
         """`name` is the image's place below `images/`."""
         with replacing(self.folder / "images" / name, durable=False) as scratch:
-            if isinstance(image, bytes):
-                scratch.write_bytes(image)
-            else:
-                shutil.copyfile(image, scratch)
+            shutil.copyfile(image, scratch)
         self.images += 1
         self._write(name, found)
 

@@ -1,13 +1,14 @@
 """Detecting in each image or video and writing its files, unless they stand written already."""
 
-import io
 import json
+import os
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from frcnn_cli.data.media.decoding import DamagedVideoError
 from frcnn_cli.data.media.images import load_picture, read_header
@@ -15,17 +16,15 @@ from frcnn_cli.data.media.video import Frame, read_facts, read_frames
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import replacing, write_file
+from frcnn_cli.inference.backends.base import aspect_ratio
 from frcnn_cli.output.crops import frame_name, write_crops
 from frcnn_cli.output.drawing import annotate
 from frcnn_cli.output.result_folder import Place, Record
 from frcnn_cli.output.stamps import write_picture
 from frcnn_cli.output.video_writer import video_writer
-from frcnn_cli.parallel import ordered_map
+from frcnn_cli.parallel import ordered_map, sorted_map
 from frcnn_cli.serving.detector import Detector
 from frcnn_cli.workflows.file_jobs import attempt, describe_failure
-
-if TYPE_CHECKING:
-    from frcnn_cli.output.label_files import LabelWriter
 
 RECORD_KEYS = ("model", "detections")
 
@@ -37,8 +36,12 @@ class Saved(NamedTuple):
     record: Record
     found: Detections
     skipped: bool = False
-    clean_frame: bytes | None = None
-    """A video's frame as a JPEG file, where a dataset is being written."""
+    clean_frame: Path | None = None
+    """A video's frame as a scratch JPEG file, where a dataset is being written."""
+
+
+def _shape(numbered: tuple[int, Place | str]) -> float:
+    return aspect_ratio(numbered[1].source) if isinstance(numbered[1], Place) else 0
 
 
 @dataclass(frozen=True)
@@ -47,28 +50,30 @@ class DetectJob:
     pictures: bool
     crops: bool
     skip_done: bool
-    labels: "LabelWriter | None"
+    clean_frames: Path | None
+    """The folder for each `Saved.clean_frame`, if any are wanted."""
 
-    def run(self, places: Iterable[Place | str]) -> Generator[Saved | str, None, None]:
-        """For each image and frame in turn, what was saved or else what went wrong."""
-        for outcome in self._outcomes(places):
-            if self.labels and isinstance(outcome, Saved):
-                place, record, found, _, frame = outcome
-                name = frame_name(place.name, record["frame"]) if frame else place.name
-                self.labels.add(frame or place.source, name, found)
-            yield outcome
-
-    def _outcomes(self, places: Iterable[Place | str]) -> Iterator[Saved | str]:
-        for videos, alike in groupby(places, lambda p: isinstance(p, Place) and p.is_video):
+    def run(
+        self, places: Iterable[tuple[int, Place | str]]
+    ) -> Generator[tuple[int, Saved | str], None, None]:
+        """For each image and frame: its place's number, and its result or what went wrong."""
+        for videos, alike in groupby(places, lambda p: isinstance(p[1], Place) and p[1].is_video):
             if not videos:
-                yield from ordered_map(partial(attempt, self._image), alike, self.detector.workers)
+                yield from sorted_map(
+                    lambda each: (each[0], attempt(self._image, each[1])),
+                    alike,
+                    self.detector.workers,
+                    _shape if self.detector.backend.prefers_equal_shapes else None,
+                )
                 continue
-            for place in alike:
+            for number, place in alike:
                 assert isinstance(place, Place)
                 try:
-                    yield from self._replay(place) if self._is_done(place) else self._video(place)
+                    frames = self._replay(place) if self._is_done(place) else self._video(place)
+                    with closing(frames):  # An interruption leaves no partial file.
+                        yield from ((number, each) for each in frames)
                 except (FrcnnError, OSError) as error:
-                    yield describe_failure(error, place)
+                    yield number, describe_failure(error, place)
 
     def _is_done(self, place: Place) -> bool:
         """Whether every file asked for is there, from the same content, model and options."""
@@ -84,22 +89,22 @@ class DetectJob:
     def _found_in(self, record: Record) -> Detections:
         return Detections.from_dict(record, self.detector.classes)
 
-    def _replay(self, place: Place) -> Iterator[Saved]:
+    def _replay(self, place: Place) -> Generator[Saved, None, None]:
         """The earlier results, under the names that the input and the model have now."""
         names = {"image": str(place.source), "model": self.detector.name}
         if not names.items() <= next(place.read_records()).items():
             place.write_records([record | names for record in place.read_records()])
         place.remove_stale()
-        frames = read_frames(place.source) if self.labels and place.is_video else iter(())
+        frames = read_frames(place.source) if self.clean_frames and place.is_video else iter(())
         for record in place.read_records():
             frame = next(frames, None)
             yield Saved(place, record, self._found_in(record), True, self._clean(frame))
 
-    def _clean(self, frame: Frame | None) -> bytes | None:
-        if not (frame and self.labels):
+    def _clean(self, frame: Frame | None) -> Path | None:
+        if not (frame and self.clean_frames):
             return None
-        frame.image.save(content := io.BytesIO(), "JPEG", quality=95)
-        return content.getvalue()
+        frame.image.save(path := self.clean_frames / f".{os.urandom(8).hex()}", "JPEG", quality=95)
+        return path
 
     def _record(self, place: Place, found: Detections, **when: float) -> Record:
         return place.stamped(**when, model=self.detector.name, **found.to_dict())
@@ -132,7 +137,7 @@ class DetectJob:
         record = self._record(place, found, frame=frame.number, time=round(frame.seconds, 4))
         return frame, Saved(place, record, found, clean_frame=clean)
 
-    def _video(self, place: Place) -> Iterator[Saved | str]:
+    def _video(self, place: Place) -> Generator[Saved | str, None, None]:
         facts, damage = read_facts(place.source), []
         if facts.pixels > self.detector.max_megapixels * 1e6:
             raise FrcnnError(

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 import typer
 
@@ -25,7 +27,7 @@ def test_every_help_has_an_example(frcnn, words):
         ("train --preset di", "distilled"),
         ("train --arch sp", "sppnet"),
         ("eval --dataset voc20", "voc2007 voc2012"),
-        ("bench --engine o", "onnx"),
+        ("bench --engine o", "onnx openvino"),
     ],
 )
 def test_the_shell_completes(frcnn, monkeypatch, typed, offered):
@@ -33,3 +35,17 @@ def test_the_shell_completes(frcnn, monkeypatch, typed, offered):
     monkeypatch.setenv("COMP_WORDS", f"frcnn {typed}")
     monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
     assert frcnn().out.split() == offered.split()
+
+
+@pytest.mark.parametrize(
+    ("words", "job", "advice"),
+    [
+        ("detect a.jpg", "detect.detect_files", "programs, or try --device cpu."),
+        ("train --dataset a", "train.train", "or try a smaller --batch"),
+    ],
+)
+def test_lack_of_memory_names_only_the_command_s_own_options(frcnn, words, job, advice):
+    error = RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+    with mock.patch(f"frcnn_cli.workflows.{job}", side_effect=error):
+        outcome = frcnn(*words.split())
+    assert outcome.code == 1 and advice in outcome.err
