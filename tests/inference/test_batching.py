@@ -5,7 +5,6 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -24,6 +23,7 @@ from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.ops.nms import CUDA_NMS
 from frcnn_cli.parallel import ordered_map
 from tests.helpers import ASTRONAUT, CAT, TINY, pixels_of, random_boxes, tiny
+from tests.inference.recorded_graphs import RecordedGraph, stand_in_for_cuda_graphs
 
 CPU = torch.device("cpu")
 PHOTO = pixels_of(CAT, (128, 96))[None]
@@ -157,19 +157,28 @@ def test_a_kernel_that_fails_in_mid_job_moves_the_job_to_the_cpu(capsys):
     )
 
 
+def test_a_replayed_graph_sees_each_new_image(monkeypatch):
+    stand_in_for_cuda_graphs(monkeypatch)
+    model = build(TINY, 3)
+    eager, graphed = (backend_of(model, batch_size=1, graphs=graphs) for graphs in (False, True))
+    # They pad to one shape.
+    photos = [PHOTO, pixels_of(ASTRONAUT, (250, 192))[None]] * CAPTURE_AFTER
+    for photo, outputs in zip(photos, list(map(graphed.run, photos)), strict=True):
+        np.testing.assert_equal(outputs, eager.run(photo))
+    assert len(graphed.runner.graphed.graphs) == 1
+
+
 @pytest.mark.parametrize(
     ("failing", "cause"),
     [("nms", "an NMS that runs on the CPU"), ("graph", "no capture"), ("replay", "out of memory")],
 )
 def test_a_failed_graph_leaves_the_job_to_eager_mode(failing, cause, monkeypatch, capsys):
-    for name in ("graph_pool_handle", "Stream", "CUDAGraph", "synchronize"):
-        monkeypatch.setattr(torch.cuda, name, mock.Mock())
-    for name in ("stream", "graph"):
-        monkeypatch.setattr(torch.cuda, name, mock.Mock(return_value=nullcontext()))
+    stand_in_for_cuda_graphs(monkeypatch)
     monkeypatch.setattr(CUDA_NMS, "waits_for_host", failing == "nms")
     if failing == "graph":
-        torch.cuda.graph.side_effect = RuntimeError("CUDA error: no capture")
-    torch.cuda.CUDAGraph().replay.side_effect = torch.OutOfMemoryError("CUDA out of memory")
+        monkeypatch.setattr(torch.cuda, "graph", mock.Mock(side_effect=RuntimeError("no capture")))
+    full = torch.OutOfMemoryError("CUDA out of memory")
+    monkeypatch.setattr(RecordedGraph, "replay", mock.Mock(side_effect=full))
     backend = backend_of(build(TINY, 3), batch_size=1, graphs=True)
     first, *later = (backend.run(PHOTO) for _ in range(CAPTURE_AFTER + 3))
     assert all(np.array_equal(first["boxes"], each["boxes"]) for each in later)
