@@ -17,11 +17,11 @@ from frcnn_cli.evaluation.coco_ap import coco_score
 from frcnn_cli.evaluation.results import Predictions, Score
 from frcnn_cli.evaluation.voc_ap import voc_score
 from frcnn_cli.geometry import Array
-from frcnn_cli.inference.backends.base import Backend
+from frcnn_cli.inference.backends.base import Backend, aspect_ratio
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.io.zoo import ModelFiles
-from frcnn_cli.parallel import ordered_map
+from frcnn_cli.parallel import ordered_map, sorted_map
 from frcnn_cli.precision import Precision
 from frcnn_cli.proposals.sources import CachedSearch, ProposalSource
 from frcnn_cli.serving.engines import open_backend, open_proposer
@@ -46,10 +46,11 @@ def detect_share(
     """Detect in this process's images: every nth, from its rank on."""
     paths = [dataset.path(image) for image in range(group.rank, len(dataset), group.size)]
     boxes = ordered_map(proposals, paths, usable_cores()) if proposals else [None] * len(paths)
-    return ordered_map(
+    return sorted_map(
         lambda each: backend.detect(each[0], proposals=each[1]),
         zip(paths, boxes, strict=True),
         backend.workers,
+        (lambda each: aspect_ratio(each[0])) if backend.prefers_equal_shapes else None,
     )
 
 

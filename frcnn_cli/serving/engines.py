@@ -14,7 +14,7 @@ from frcnn_cli.inference.backends.openvino_backend import (
     has_openvino,
     openvino_obstacle,
 )
-from frcnn_cli.machine import has_native_bfloat16
+from frcnn_cli.machine import has_native_bfloat16, release_freed_memory
 from frcnn_cli.models.io.assumptions import tell_assumptions
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import ModelFiles
@@ -83,7 +83,9 @@ def open_backend(
             raise UsageError("--engine openvino runs on the CPU only.")
         device = "cpu"
     job = Job(files, device, images, engine, precision, patient)
-    return _ready_graph(job) or _open_weights(job)
+    backend = _ready_graph(job) or _open_weights(job)
+    release_freed_memory()
+    return backend
 
 
 def open_proposer(files: ModelFiles, device: str, precision: Precision) -> Backend:

@@ -3,13 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from frcnn_cli.data.media.images import MAX_MEGAPIXELS, ImageSource, Picture, Size, load_picture
+from frcnn_cli.data.media.images import (
+    MAX_MEGAPIXELS,
+    ImageSource,
+    Picture,
+    Size,
+    load_picture,
+    plain_jpeg_size,
+    read_header,
+)
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array
@@ -51,6 +60,15 @@ def _load_exactly(source: ImageSource, size: Size, max_megapixels: float) -> Pic
     return picture
 
 
+def aspect_ratio(path: Path) -> float:
+    """It decides the shape that a model resizes to. 0 for a file that is no image."""
+    try:
+        width, height = plain_jpeg_size(path) or read_header(path).size
+    except FrcnnError:
+        return 0
+    return width / height
+
+
 def cpu_workers(images: int) -> int:
     """A core for each image beats all cores on one, given enough images to keep them busy."""
     return max(1, min(usable_cores(), MOST_WORKERS, images // 2))
@@ -67,6 +85,9 @@ class Backend(ABC):
     """Whether the layers compute in 16 bits."""
     workers = 1
     """How many threads should call `detect` at once for the most images a second."""
+
+    prefers_equal_shapes = False
+    """Whether an image is quicker after one of its own shape, as when sorted by `aspect_ratio`."""
 
     @abstractmethod
     def run(self, images: NDArray[np.uint8], proposals: Array | None = None) -> Outputs:

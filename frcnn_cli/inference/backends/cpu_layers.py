@@ -7,12 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from frcnn_cli.machine import has_native_bfloat16
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.heads.region_networks import RegionNetwork
 from frcnn_cli.models.layers.blocks import layers_in, runs_in_order
 
-LEAST_WINOGRAD_CHANNELS = 64
-"""With fewer, the transforms cost more than the multiplications that they save."""
+WINOGRAD_CHANNELS = range(64, 257)
+"""With fewer, the transforms cost more than they save. With more, the filters fill the memory."""
 INPUTS_PER_SLICE = 1792
 """About the deepest 1x1 convolution whose weights oneDNN still keeps in cache."""
 
@@ -34,24 +35,25 @@ class PackedConv(nn.Module):
         activation: str = "none",
     ) -> None:
         super().__init__()
-        self.weight, self.bias = weight.contiguous(memory_format=torch.channels_last), bias
+        self.weight, self.bias = weight.detach(), bias
         self.geometry, self.activation = (*padding_stride_dilation, groups), activation
-        self._by_shape: dict[torch.Size, Tensor] = {}
-        self._by_layout: dict[bytes, Tensor] = {}
 
-    def _packed_for(self, shape: torch.Size) -> Tensor:
-        """The best layout depends on the input's shape, but many shapes share one."""
-        if shape not in self._by_shape:
-            packed = _onednn._reorder_convolution_weight(self.weight, *self.geometry, shape)
-            layout = _onednn._get_mkldnn_serialized_md(packed).numpy().tobytes()
-            self._by_shape[shape] = self._by_layout.setdefault(layout, packed)
-        return self._by_shape[shape]
+    def _packed(self, features: Tensor) -> Tensor:
+        """In the layout that suits the first input, and no other: each is a copy in memory."""
+        if not self.weight.is_mkldnn:
+            plain = self.weight.contiguous(memory_format=torch.channels_last)
+            self.weight = _onednn._reorder_convolution_weight(plain, *self.geometry, features.shape)
+        return self.weight
 
     def forward(self, features: Tensor) -> Tensor:
-        weight = self._packed_for(features.shape)
         return _onednn._convolution_pointwise.default(
-            features, weight, self.bias, *self.geometry, self.activation, [], ""
+            features, self._packed(features), self.bias, *self.geometry, self.activation, [], ""
         )
+
+    def add_and_rectify(self, features: Tensor, total: Tensor) -> Tensor:
+        """`relu(total + self(features))`, written over `total`."""
+        operands = (total, features, self._packed(features), self.bias, *self.geometry)
+        return _onednn._convolution_pointwise_.binary(*operands, "add", 1.0, "relu", [], "")
 
 
 class SlicedLinear(nn.Module):
@@ -89,38 +91,76 @@ class WinogradConv(nn.Module):
         shape = (conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups)
         return (
             shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
-            and min(conv.in_channels, conv.out_channels) >= LEAST_WINOGRAD_CHANNELS
+            and conv.in_channels in WINOGRAD_CHANNELS
+            and conv.out_channels >= WINOGRAD_CHANNELS.start
             and activation in ("none", "relu")
+            and conv.weight.dtype == torch.float32  # Its transforms would magnify 16 bits' errors.
         )
 
     def forward(self, features: Tensor) -> Tensor:
         return self.convolve(features)
 
 
+class ResidualBlock(nn.Module):
+    """A ResNet's block, with each ReLU and the sum done inside a convolution."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        *first, last = (layer for layer in block.children() if type(layer) is nn.Conv2d)
+        self.branch = nn.Sequential(*(_fast_conv(conv, "relu") for conv in first))
+        self.last, self.downsample = _fast_conv(last, "none"), block.downsample or nn.Identity()
+
+    @staticmethod
+    def suits(block: nn.Module) -> bool:
+        """torchvision's and timm's, with their norms folded and nothing added."""
+        kind = type(block)
+        if not kind.__module__.endswith("models.resnet"):
+            return False
+        layers = (layer for name, layer in block.named_children() if name != "downsample")
+        return (
+            kind.__name__ in ("BasicBlock", "Bottleneck")
+            and all(type(layer) in (nn.Conv2d, nn.ReLU, nn.Identity) for layer in layers)
+            and any(type(layer) is nn.ReLU for layer in block.children())
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden, shortcut = self.branch(features), self.downsample(features)
+        if isinstance(self.last, PackedConv):
+            # Only a stage's first block is given a map that others read, and it downsamples.
+            return self.last.add_and_rectify(hidden, shortcut)
+        return self.last(hidden).add_(shortcut).relu_()
+
+
+def _fast_conv(conv: nn.Conv2d, activation: str) -> nn.Module:
+    if WinogradConv.suits(conv, activation):
+        return WinogradConv(conv, activation)
+    spacing = (conv.padding, conv.stride, conv.dilation)
+    return PackedConv(conv.weight, conv.bias, conv.groups, spacing, activation)
+
+
 def speed_up(model: DetectionModel) -> DetectionModel:
     """Swap the layers of a model whose norms are fused, in place."""
     has_onednn = torch.backends.mkldnn.is_available()
+    if next(model.parameters()).dtype == torch.bfloat16 and not (
+        has_onednn and has_native_bfloat16()
+    ):
+        return model
     networks = [part for part in model.modules() if isinstance(part, RegionNetwork)]
     on_regions = {layer for network in networks for layer in network.modules()}
-    for parent, name, layer in layers_in(model):
-        if type(layer) is nn.Linear and layer in on_regions and has_onednn:
+    for parent, name, layer in layers_in(model) if has_onednn else ():
+        if type(layer) is nn.Linear and layer in on_regions:
             setattr(parent, name, SlicedLinear(layer))
+        elif ResidualBlock.suits(layer):
+            setattr(parent, name, ResidualBlock(layer))
+    for parent, name, layer in layers_in(model):
         if type(layer) is not nn.Conv2d or layer.padding_mode != "zeros":
             continue
         activation, follower = _activation_after(layer, parent)
-        if WinogradConv.suits(layer, activation):
-            setattr(parent, name, WinogradConv(layer, activation))
-        elif has_onednn and not isinstance(layer.padding, str):
-            spacing = (layer.padding, layer.stride, layer.dilation)
-            setattr(
-                parent,
-                name,
-                PackedConv(layer.weight, layer.bias, layer.groups, spacing, activation),
-            )
-        else:
-            continue
-        if follower:
-            setattr(parent, follower, nn.Identity())
+        can_pack = has_onednn and not isinstance(layer.padding, str)
+        if can_pack or WinogradConv.suits(layer, activation):
+            setattr(parent, name, _fast_conv(layer, activation))
+            if follower:
+                setattr(parent, follower, nn.Identity())
     return model
 
 

@@ -56,6 +56,7 @@ class OpenVinoBackend(Backend):
     """
 
     description = "OpenVINO on cpu"
+    prefers_equal_shapes = True
 
     def __init__(self, path: Path, images: int = 1, half: bool = False) -> None:
         self.workers, self.half = cpu_workers(images), half

@@ -60,11 +60,11 @@ class TorchBackend(Backend):
 
     def _use_cpu(self, half: bool) -> None:
         self.device, self.model, self.runner = torch.device("cpu"), self._fused, None
-        self.description = "PyTorch on cpu"
+        self.description, self.half = "PyTorch on cpu", half
         self._nms: Kernel = "numba" if self._long_job else "torchvision"
         if half:
             halve(self.model, torch.bfloat16)
-        elif self._long_job:
+        if self._long_job:
             speed_up(self.model)
 
     def _use_device(self, device: torch.device, half: bool, batch_size: int) -> None:
@@ -75,7 +75,7 @@ class TorchBackend(Backend):
 
         self.runner = DeviceRunner(self._fused, predict, device, half, batch_size, self._graphs)
         self.device, self.model = device, self.runner.model
-        self.description = f"PyTorch on {device}"
+        self.description, self.half = f"PyTorch on {device}", half
 
     def run(self, images: NDArray[np.uint8], proposals: Array | None = None) -> Outputs:
         while runner := self.runner:

@@ -40,7 +40,7 @@ class FeaturePyramidNetwork(nn.Module):
         levels = [merged]
         for level in reversed(range(len(maps) - 1)):
             lateral = self.laterals[level](maps[level])
-            merged = lateral + F.interpolate(merged, size=lateral.shape[2:], mode="nearest")
+            merged = lateral.add_(F.interpolate(merged, size=lateral.shape[2:], mode="nearest"))
             levels.insert(0, merged)
         return [output(level) for output, level in zip(self.outputs, levels, strict=False)]
 

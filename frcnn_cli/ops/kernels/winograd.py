@@ -33,8 +33,8 @@ _TWO, _FOUR, _FIVE, _EIGHT = map(np.float32, (2, 4, 5, 8))  # Plain ones would w
 def transform_filters(weight: Tensor) -> Tensor:
     """`[K, C, 3, 3]` filters as those of a 1x1 convolution in 36 groups, `[36 * K, C, 1, 1]`."""
     basis = torch.tensor(_FILTER_BASIS, dtype=torch.float64)
-    moved = torch.kron(basis, basis) @ weight.double().permute(2, 3, 0, 1).reshape(9, -1)
-    return moved.float().reshape(-1, weight.shape[1], 1, 1)
+    moved = torch.kron(basis, basis).float() @ weight.permute(2, 3, 0, 1).reshape(9, -1)
+    return moved.reshape(-1, weight.shape[1], 1, 1)
 
 
 @numba.njit(inline="always", fastmath=True)
