@@ -1,5 +1,6 @@
 """Standard ONNX for the operators that the exporter lacks, or writes as some runtime cannot run."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from onnx import TensorProto
 
 from frcnn_cli.exporting import onnx_resize
 from frcnn_cli.exporting.opset import ints, op, real
+from frcnn_cli.ops import nms, pooling  # noqa: F401  They register the custom operators.
 from frcnn_cli.ops.select import PADDING_SCORE
 
 MOST_TOP_K = 3839
@@ -57,6 +59,16 @@ def _floor_divide(dividend: Any, divisor: Any) -> Any:
     return op.Div(op.Sub(dividend, op.Mod(dividend, divisor)), divisor)
 
 
+def _gelu(values: Any, approximate: str = "none") -> Any:
+    """With the halving last. In the exporter's order of products, OpenCV crashes."""
+    if approximate == "tanh":
+        cubic = op.Add(values, op.Mul(op.Pow(values, 3.0), 0.044715))
+        curve = op.Tanh(op.Mul(cubic, math.sqrt(2 / math.pi)))
+    else:
+        curve = op.Erf(op.Div(values, math.sqrt(2)))
+    return op.Mul(op.Mul(values, op.Add(curve, 1.0)), 0.5)
+
+
 def _roi_align(
     maps: Sequence[Any],
     strides: Sequence[int],
@@ -100,6 +112,7 @@ def translations() -> dict[Any, Any]:
         torch.ops.frcnn.nms_keep.default: _nms_keep,
         torch.ops.frcnn.roi_align.default: _roi_align,
         torch.ops.aten.floor_divide.default: _floor_divide,
+        torch.ops.aten.gelu.default: _gelu,
         torch.ops.aten.topk.default: _top_k,
         torch.ops.aten._upsample_bilinear2d_aa.vec: onnx_resize.bilinear,
         torch.ops.aten._upsample_bicubic2d_aa.vec: onnx_resize.bicubic,

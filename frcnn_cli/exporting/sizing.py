@@ -27,7 +27,7 @@ class Sizing(nn.Module):
         whole = _quotient(sides * limit, actual)
         if not self.config.scale_first:
             return whole
-        exact = whole * actual == sides * limit
+        exact = whole * actual - sides * limit == 0
         lost = exact & _falls_short(whole, torch.full((1,), limit), actual)
         return torch.where(lost, whole - 1, whole)
 
@@ -38,12 +38,11 @@ def _falls_short(whole: Tensor, limit: Tensor, actual: Tensor) -> Tensor:
     It is if the ratio is rounded down by more than the product's own rounding makes up for.
     """
     # The same mantissa, as a fraction from 1 to 2.
-    numerator = limit * _power_above(_quotient(actual - 1, limit))
-    denominator = actual * _power_above(_quotient(limit, 2 * actual))
+    numerator = limit * _power_above((actual - 1) // limit)
+    denominator = actual * _power_above(limit // (2 * actual))
     remainder = numerator
     for _ in range(MANTISSA_BITS // BITS_AT_ONCE):
-        remainder = remainder * 2**BITS_AT_ONCE
-        remainder = remainder - _quotient(remainder, denominator) * denominator
+        remainder = remainder * 2**BITS_AT_ONCE % denominator
     rounded_down = 2 * remainder < denominator
     return rounded_down & (4 * whole * remainder > numerator * _power_above(whole - 1))
 
@@ -55,4 +54,6 @@ def _power_above(numbers: Tensor) -> Tensor:
 
 
 def _quotient(dividend: Tensor, divisor: Tensor) -> Tensor:
-    return torch.div(dividend, divisor, rounding_mode="trunc")
+    """In two steps, since OpenVINO divides in floats, which are exact only up to 2**24."""
+    rough = dividend // divisor
+    return rough + (dividend - rough * divisor) // divisor
