@@ -16,7 +16,10 @@ from torchvision.ops import FrozenBatchNorm2d
 
 from benchmarks import seeded
 from frcnn_cli import CheckpointHints
+from frcnn_cli.exporting.onnx_file import export_onnx
 from frcnn_cli.inference.backends.onnx_backend import open_session
+from frcnn_cli.inference.openvino_runtime import import_openvino
+from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.io.torchvision_import import load_checkpoint
 from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.ops.matching import Targets
@@ -37,6 +40,11 @@ class Case(NamedTuple):
     batch: int = 1
     size: tuple[int, int] | None = None
     """Photos are stretched to this first, where a batch or a stated shape needs it."""
+    precision: str = "auto"
+
+    @property
+    def half(self):
+        return self.precision == "half" or (self.precision == "auto" and self.device == "cuda")
 
     @property
     def hints(self):
@@ -69,9 +77,28 @@ class Case(NamedTuple):
 def frcnn(case, engine="auto"):
     """The engine that a long job gets, or any job once its graph is cached."""
     files = locate(case.checkpoint, case.hints)
-    backend = open_backend(files, case.device, None, engine, patient=True)
+    backend = open_backend(files, case.device, None, engine, case.precision, patient=True)
     batches = case.batches()
     return lambda number: backend.run(batches[number])
+
+
+def plain_openvino(case):
+    """Our exported graph as anyone would run it: in float32, compiled for each photo's shape."""
+    core, batches = import_openvino().Core(), case.batches()
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": usable_cores()}
+    export_onnx(
+        *load_checkpoint(case.checkpoint, case.hints), path := case.checkpoint.with_suffix(".onnx")
+    )
+    compiled = {}
+    for shape in {batch.shape for batch in batches}:
+        (model := core.read_model(path)).reshape(list(shape))
+        compiled[shape] = core.compile_model(model, "CPU", settings)
+
+    def step(number):
+        found = compiled[batches[number].shape](batches[number])
+        return {port.any_name: values for port, values in found.items()}
+
+    return step
 
 
 def torchvision(case, channels_last=False):
@@ -79,7 +106,7 @@ def torchvision(case, channels_last=False):
 
     @torch.inference_mode()
     def step(number):
-        with torch.autocast("cuda", torch.half, enabled=case.device == "cuda"):
+        with torch.autocast(case.device, enabled=case.half):
             return seeded.as_outputs(model(case.as_floats(batches[number])))
 
     return step
@@ -114,7 +141,7 @@ def torchvision_onnx(case):
 
 def frcnn_training(case):
     model, _ = load_checkpoint(case.checkpoint, case.hints)
-    recipe = Recipe(learning_rate=1e-6)
+    recipe = Recipe(learning_rate=1e-6, precision=case.precision)
     ema = ModelEma(model.train().to(case.device), recipe.average_over)
     optimiser = OptimiserStep(model, recipe, torch.device(case.device))
     slots = torch.ones(case.batch, OBJECTS_PER_IMAGE, dtype=torch.bool)

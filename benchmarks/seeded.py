@@ -79,7 +79,8 @@ def _scale_to(spread):
 def as_outputs(results):
     """torchvision's list of dictionaries in the layout of our graphs."""
     boxes, scores, labels = (
-        [each[key].cpu().numpy() for each in results] for key in ("boxes", "scores", "labels")
+        [each[key].to("cpu", kind).numpy() for each in results]
+        for key, kind in (("boxes", torch.float), ("scores", torch.float), ("labels", torch.long))
     )
     labels, counts = [each - 1 for each in labels], [len(each) for each in scores]
     return {"boxes": boxes, "scores": scores, "labels": labels, "counts": counts}

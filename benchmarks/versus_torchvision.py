@@ -18,19 +18,28 @@ import torch
 from benchmarks import contenders, seeded
 from benchmarks.contenders import Case
 from frcnn_cli.exporting.agreement import Agreement, compare
-from frcnn_cli.machine import reuse_freed_memory, usable_cores
+from frcnn_cli.machine import has_native_bfloat16, reuse_freed_memory, usable_cores
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.jpg"))
 PEERS = {
     "torchvision": contenders.torchvision,
     "torchvision, channels-last": partial(contenders.torchvision, channels_last=True),
 }
-CPU_INFERENCE = {
+OWN_ALLOCATOR = "the same, glibc's defaults"
+"""The one contender that does without `reuse_freed_memory`, as a user's script would."""
+CHANNELS_LAST = {
     "frcnn": contenders.frcnn,
+    **dict.fromkeys(
+        ("torchvision, channels-last", OWN_ALLOCATOR), PEERS["torchvision, channels-last"]
+    ),
+}
+RESNET = CHANNELS_LAST | {"our graph in OpenVINO": contenders.plain_openvino}
+MOBILENET = {
+    "frcnn": partial(contenders.frcnn, engine="torch"),  # A first job, which finds no graph.
+    "frcnn, graph cached": contenders.frcnn,
     **PEERS,
     "torchvision's ONNX": contenders.torchvision_onnx,
 }
-BEFORE_EXPORT = {"frcnn, no graph cached": partial(contenders.frcnn, engine="torch")}
 GPU_INFERENCE = {
     "frcnn": contenders.frcnn,
     "frcnn, CUDA graphs": partial(contenders.frcnn, engine="cuda-graphs"),
@@ -41,13 +50,14 @@ TRAINING = {
     "torchvision": contenders.torchvision_training,
     "torchvision, channels-last": partial(contenders.torchvision_training, channels_last=True),
 }
-# The work, its model, its contenders, the batch and the input size.
+# The work, its model, its contenders, the batch, the input size and the precision.
 ROWS = {
     "cpu": [
-        ("inference", "coco-resnet50", CPU_INFERENCE, 1, None),
-        ("inference", "coco-mobilenet", CPU_INFERENCE, 1, None),
-        ("inference", "coco-mobilenet-320", CPU_INFERENCE | BEFORE_EXPORT, 1, None),
-        ("training", "coco-mobilenet-320", TRAINING, 2, (426, 320)),
+        ("inference", "coco-resnet50", RESNET, 1, None, "float32"),
+        ("half-precision inference", "coco-resnet50", CHANNELS_LAST, 1, None, "half"),
+        ("inference", "coco-mobilenet", MOBILENET, 1, None),
+        ("inference", "coco-mobilenet-320", MOBILENET, 1, None),
+        ("training", "coco-mobilenet-320", TRAINING, 2, (426, 320), "float32"),
     ],
     "cuda": [
         *(("inference", "coco-resnet50", GPU_INFERENCE, n, (1333, 800)) for n in (1, 8, 16)),
@@ -56,9 +66,10 @@ ROWS = {
 }
 
 
-def serve(contender, case, pipe):
+def serve(name, contender, case, pipe):
     """A process for each contender keeps memory figures and thread pools apart."""
-    reuse_freed_memory()  # For the peers too, which gain as much from it.
+    if name != OWN_ALLOCATOR:
+        reuse_freed_memory()  # For the peers too, which gain as much from it.
     torch.set_num_threads(usable_cores())
     torch.set_flush_denormal(True)
     cuda = case.device == "cuda"
@@ -85,7 +96,7 @@ def race(case, entrants, seconds):
     pipes, context = {}, multiprocessing.get_context("forkserver")
     for name, contender in entrants.items():
         pipes[name], theirs = context.Pipe()
-        context.Process(target=serve, args=(contender, case, theirs), daemon=True).start()
+        context.Process(target=serve, args=(name, contender, case, theirs), daemon=True).start()
         theirs.close()
     for pipe in pipes.values():
         pipe.recv()
@@ -103,12 +114,13 @@ def race(case, entrants, seconds):
 
 def report(case, results):
     ours, _, _ = results["frcnn"]
+    reference = next(name for name in results if name.startswith("torchvision"))
     for name, (seconds, outputs, peak) in results.items():
         line = f"  {name:28}{1000 * seconds:9.1f} ms{case.batch / seconds:8.1f} images/s"
         line += f"{peak / 2**20:7.0f} MB peak{seconds / ours:6.2f}x frcnn's time"
-        if outputs[0] is not None and name != "torchvision":
-            slack = 30 if case.device == "cuda" else 1  # Half precision, on both sides.
-            pairs = zip(outputs, results["torchvision"][1], strict=True)
+        if outputs[0] is not None and name != reference:
+            slack = 30 if case.half else 1  # Half precision, on both sides.
+            pairs = zip(outputs, results[reference][1], strict=True)
             agreement = Agreement.sum([compare(*pair, slack) for pair in pairs])
             line += f"  agrees on {agreement.matched}/{agreement.total}"
         print(line, flush=True)
@@ -125,13 +137,16 @@ def main():
     print(f"torch {torch.__version__}, {usable_cores()} cores, {options.device}")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder
-        for work, model, entrants, batch, size in ROWS[options.device]:
+        for work, model, entrants, batch, *settings in ROWS[options.device]:
             if options.only not in (title := f"{model} {work}, batch {batch}"):
+                continue
+            if "half" in settings and not has_native_bfloat16():
+                print(f"{title}: unmeasured, since this processor lacks bfloat16")
                 continue
             if not (checkpoint := Path(folder, f"{model}.pth")).exists():
                 torch.save(seeded.seeded_detector(model, EXAMPLES).state_dict(), checkpoint)
             print(title, flush=True)
-            case = Case(model, checkpoint, options.photos, options.device, batch, size)
+            case = Case(model, checkpoint, options.photos, options.device, batch, *settings)
             report(case, dict(race(case, entrants, options.seconds)))
 
 
