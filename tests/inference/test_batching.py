@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
 from unittest import mock
 
 import numpy as np
@@ -16,6 +17,7 @@ from frcnn_cli.inference.backends.batching import Batcher
 from frcnn_cli.inference.backends.cuda_graphs import CAPTURE_AFTER
 from frcnn_cli.inference.backends.device_runner import device_thread
 from frcnn_cli.inference.backends.torch_backend import ProposalBackend, TorchBackend
+from frcnn_cli.models.config import Architecture
 from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.model_file import load_any
@@ -142,6 +144,16 @@ def test_an_overflow_falls_back_on_float32(kind, layer, capsys):
         np.testing.assert_allclose(outputs["scores"], wanted["scores"], atol=1e-3)
     assert capsys.readouterr().err == "This model overflows float16; going on in float32.\n"
     assert backend.runner and next(backend.model.parameters()).dtype == torch.float32
+
+
+@pytest.mark.parametrize("arch", get_args(Architecture))
+def test_every_method_reports_nan_and_gathers_nothing_out_of_range(arch):
+    """On CUDA, an index out of range would leave the device unusable."""
+    model = build(config := tiny(f"compact-{arch}"), 3)
+    next(model.backbone.parameters()).data.fill_(torch.nan)
+    proposals = random_boxes(1, 4, extent=60).numpy() if config.proposals else None
+    with pytest.raises(OverflowError):
+        backend_of(model, batch_size=1, half=True).runner(PHOTO, proposals)
 
 
 def test_a_kernel_that_fails_in_mid_job_moves_the_job_to_the_cpu(capsys):

@@ -77,6 +77,11 @@ def test_without_triton_the_cpu_takes_over(monkeypatch, capsys):
 
 
 @needs_triton
+def test_a_launch_that_triton_refuses_falls_back(capsys):
+    check_fallback(CudaNms(), capsys, "needs Triton and a C compiler")  # These rows are on the CPU.
+
+
+@needs_triton
 def test_a_kernel_that_gives_a_wrong_answer_is_not_used(monkeypatch, capsys):
     keeps_all = mock.Mock(side_effect=lambda boxes, scores, *_: scores > PADDING_SCORE)
     monkeypatch.setattr("frcnn_cli.ops.kernels.nms_triton.nms_keep", keeps_all)
