@@ -61,12 +61,16 @@ def _floor_divide(dividend: Any, divisor: Any) -> Any:
 
 def _gelu(values: Any, approximate: str = "none") -> Any:
     """With the halving last. In the exporter's order of products, OpenCV crashes."""
+
+    def number(value: float) -> Any:
+        return op.CastLike(real(value), values)
+
     if approximate == "tanh":
-        cubic = op.Add(values, op.Mul(op.Pow(values, 3.0), 0.044715))
-        curve = op.Tanh(op.Mul(cubic, math.sqrt(2 / math.pi)))
+        cubic = op.Add(values, op.Mul(op.Pow(values, number(3)), number(0.044715)))
+        curve = op.Tanh(op.Mul(cubic, number(math.sqrt(2 / math.pi))))
     else:
-        curve = op.Erf(op.Div(values, math.sqrt(2)))
-    return op.Mul(op.Mul(values, op.Add(curve, 1.0)), 0.5)
+        curve = op.Erf(op.Div(values, number(math.sqrt(2))))
+    return op.Mul(op.Mul(values, op.Add(curve, number(1))), number(0.5))
 
 
 def _roi_align(

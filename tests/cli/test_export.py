@@ -14,12 +14,14 @@ from frcnn_cli.exporting.agreement import compare
 from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.workflows.export import export
 from frcnn_cli.workflows.lookup import load_test_set
+from tests import tensorrt_rules
 from tests.helpers import ROOT, pixels_of
+from tests.runtimes import assert_portable
 
 
 def test_the_newest_run_exports_and_then_detects_and_evaluates(frcnn, trained, shapes, monkeypatch):
     monkeypatch.chdir(trained.parents[1])
-    outcome = frcnn("export", "--onnx")
+    outcome = frcnn("export")
     assert outcome.code == 0, outcome.err
     path = outcome.out.strip()
 
@@ -40,6 +42,7 @@ def test_the_newest_run_exports_and_then_detects_and_evaluates(frcnn, trained, s
         )
     )
     assert agreement.total and agreement.share == 1
+    assert_portable(path, images)
     options = ("--dataset", shapes, "--split", "all", "--device", "cpu", "--json")
     scores = [frcnn("eval", "--model", m, *options).records[0]["map"] for m in (trained, path)]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
@@ -95,3 +98,4 @@ def test_half_precision_reports_its_cost(frcnn, trained):
     before, after = map(float, re.findall(r"\d\.\d{4}", outcome.out))
     assert before > 0.5 and after > before - 0.2
     assert heaviest_type("small.onnx") == onnx.TensorProto.FLOAT16
+    assert not tensorrt_rules.breaches(onnx.load("small.onnx"))

@@ -15,7 +15,8 @@ from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.training.optimiser import OptimiserStep
 from frcnn_cli.training.svm.region_features import RegionFeatures
-from tests.helpers import CAT, TINY_TRAINING, tiny
+from tests.helpers import CAT, TINY_TRAINING, pixels_of, tiny
+from tests.runtimes import assert_portable
 
 
 def train(frcnn, shapes, options, epochs=8):
@@ -57,6 +58,8 @@ def test_methods_with_outside_proposals_learn_detect_and_export(frcnn, shapes, a
     assert frcnn("export", "--onnx", "--model", "run", "--out", "m.onnx").code == 0
     assert [value.name for value in onnx.load("m.onnx").graph.input] == ["images", "proposals"]
     assert score(frcnn, shapes, model="m.onnx") == pytest.approx(in_torch, abs=0.02)
+    boxes = 3 * np.array([[[0, 0, 128, 96], record["detections"][0]["box"]]], np.float32)
+    assert_portable("m.onnx", pixels_of(shapes / "0.png", (384, 288))[None], boxes)
     for model in ("run", "m.onnx"):
         assert len(Detector(model, score=0)(shapes / "0.png", proposals=[])) == 0
 
@@ -69,6 +72,7 @@ def test_the_other_methods_export(preset, tmp_path):
             weight.data *= 300  # Scores that are not all ties.
     agreement = export_onnx(model, ModelInfo(model.config, ("a", "b")), tmp_path / "m.onnx")
     assert agreement.total > 20 and agreement.share >= 0.9
+    assert_portable("m.onnx", pixels_of(CAT, (400, 300))[None])
 
 
 def test_training_on_a_file_of_proposals_with_no_box_regression(frcnn, shapes, tmp_path):

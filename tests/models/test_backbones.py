@@ -8,7 +8,8 @@ from frcnn_cli.models.backbones.base import PretrainedPart
 from frcnn_cli.models.config import BackboneConfig
 from frcnn_cli.models.layers.folding import fold_batch_norms
 from frcnn_cli.models.trunk import build_backbone
-from tests.helpers import TINY_TRAINING
+from tests.helpers import TINY_TRAINING, pixels_of
+from tests.runtimes import assert_portable
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet", "repvit_m0_9", "densenet121"])
@@ -61,6 +62,7 @@ def test_a_detector_on_a_transformer_trains_and_exports(frcnn, shapes):
     assert (done := frcnn("export", "--onnx", "--model", "run", "--out", "m.onnx")).code == 0, (
         done.err
     )
+    assert_portable("m.onnx", pixels_of(shapes / "0.png", (400, 300))[None])
     ours, theirs = (
         Detector(model, score=0, device="cpu", engine=engine)(shapes / "0.png")
         for model, engine in (("run", "torch"), ("m.onnx", "onnx"))

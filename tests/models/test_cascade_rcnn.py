@@ -8,7 +8,8 @@ from frcnn_cli import Detector
 from frcnn_cli.models.config.presets import PRESETS
 from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.structures import Proposals
-from tests.helpers import TINY_TRAINING, make_targets, tiny
+from tests.helpers import TINY_TRAINING, make_targets, pixels_of, tiny
+from tests.runtimes import assert_portable
 
 BATCH, SIZES = torch.zeros(1, 3, 96, 128), torch.tensor([[128.0, 96]])
 
@@ -62,6 +63,7 @@ def test_it_trains_and_exports(frcnn, shapes):
     assert {"rpn_class", "class", "box", "class_2", "box_2", "class_3", "box_3"} < logged.keys()
     assert frcnn("eval", "--model", "run", "--json").records[0]["map"] > 0.5
     assert frcnn("export", "--onnx", "--model", "run", "--out", "m.onnx").code == 0
+    assert_portable("m.onnx", pixels_of(shapes / "0.png", (400, 300))[None])
     ours, *others = (
         Detector(model, score=0, device="cpu", **settings)(shapes / "0.png")
         for model, settings in (

@@ -28,7 +28,8 @@ from frcnn_cli.models.io.model_file import load_model
 from frcnn_cli.models.io.torchvision_import import load_checkpoint
 from frcnn_cli.models.losses import mean_losses
 from frcnn_cli.models.transfer import reconfigure
-from tests.helpers import ASTRONAUT, CAT, make_targets, random_boxes
+from tests.helpers import ASTRONAUT, CAT, make_targets, pixels_of, random_boxes
+from tests.runtimes import assert_portable
 
 SMALL = "coco-mobilenet-320"
 # The ResNets run at a quarter of their usual pixels, to save time; the benchmark uses all.
@@ -222,6 +223,7 @@ def test_the_export_matches_torchvision_too(frcnn):
     photo = Image.open(CAT).resize((480, 322))
     agreement = agreement_on([photo], reference("coco-resnet50"), Detector("m.onnx", device="cpu"))
     assert agreement.total >= 10 and agreement.share >= 0.98
+    assert_portable("m.onnx", pixels_of(ASTRONAUT, (900, 644))[None])
 
 
 def test_training_starts_from_a_checkpoint(frcnn, shapes):
