@@ -152,8 +152,9 @@ def test_every_method_reports_nan_and_gathers_nothing_out_of_range(arch):
     model = build(config := tiny(f"compact-{arch}"), 3)
     next(model.backbone.parameters()).data.fill_(torch.nan)
     proposals = random_boxes(1, 4, extent=60).numpy() if config.proposals else None
+    backend = backend_of(model, batch_size=1, half=True)
     with pytest.raises(OverflowError):
-        backend_of(model, batch_size=1, half=True).runner(PHOTO, proposals)
+        backend.runner(PHOTO, proposals)
 
 
 def test_a_kernel_that_fails_in_mid_job_moves_the_job_to_the_cpu(capsys):
