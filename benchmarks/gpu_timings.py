@@ -123,7 +123,7 @@ def main():
         torch.save(seeded.seeded_detector(scale.model, EXAMPLES).state_dict(), checkpoint)
         for work, entrants, images, bar in rows:
             print(f"{work}, {images} at a time", flush=True)
-            case = Case(scale.model, checkpoint, EXAMPLES, scale.device, images, scale.size)
+            case = Case(scale.model, checkpoint, EXAMPLES, scale.device, images, scale.size, "half")
             report(case, results := dict(race(case, entrants, scale.seconds)))
             fallen += judge(results, bar)
     sys.exit(bool(fallen))
