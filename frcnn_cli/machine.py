@@ -9,6 +9,11 @@ from pathlib import Path
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _SHARED_MEMORY = Path("/dev/shm")
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+LARGE_BLOCK_BYTES = 8 * 2**20
+
+_owns_allocator = False
 
 
 def _local_processes() -> int:
@@ -57,11 +62,23 @@ def reuse_freed_memory() -> None:
 
     This affects the whole process, so only the CLI calls it.
     """
+    global _owns_allocator
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
+        _owns_allocator, libc = True, ctypes.CDLL(None)
+        libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_MMAP_MAX, 0)
+
+
+def map_large_blocks(enabled: bool) -> None:
+    """Exempt blocks from `reuse_freed_memory` if they are large enough to fragment the heap.
+
+    Only where huge pages make faulting them in cheap, which torch must hear of before it allocates.
+    """
+    if _owns_allocator and _HUGE_PAGES.exists() and "[never]" not in _HUGE_PAGES.read_text():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_max, 0)
+        libc.mallopt(_MMAP_THRESHOLD, LARGE_BLOCK_BYTES)
+        libc.mallopt(_MMAP_MAX, 2**16 if enabled else 0)
 
 
 def release_freed_memory() -> None:

@@ -38,7 +38,8 @@ class Trunk(nn.Module):
     def forward(self, batch: Tensor) -> Features:
         dtype = next(self.parameters(), batch).dtype
         stages = self.backbone(batch.to(dtype).contiguous(memory_format=torch.channels_last))
-        return Features(batch, self.neck(stages)[: len(self.spec.strides)], stages[-1])
+        last = stages[-1]
+        return Features(batch, self.neck(stages)[: len(self.spec.strides)], last)
 
     def stages(self) -> Stages:
         return [("backbone", self.backbone.forward), ("pyramid", self.neck.forward)]

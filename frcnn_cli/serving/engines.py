@@ -14,7 +14,7 @@ from frcnn_cli.inference.backends.openvino_backend import (
     has_openvino,
     openvino_obstacle,
 )
-from frcnn_cli.machine import has_native_bfloat16, release_freed_memory
+from frcnn_cli.machine import has_native_bfloat16, map_large_blocks, release_freed_memory
 from frcnn_cli.models.io.assumptions import tell_assumptions
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import ModelFiles
@@ -134,10 +134,16 @@ def _open_weights(job: Job) -> Backend:
     if job.engine == "cuda-graphs" and not device.startswith("cuda"):
         raise FrcnnError("--engine cuda-graphs needs a CUDA device.")
 
+    half = job.is_half_on(device)
+    if saves_memory := device == "cpu" and not half:
+        map_large_blocks(True)
+
     from frcnn_cli.inference.backends.torch_backend import TorchBackend
     from frcnn_cli.models.io.model_file import load_any
 
     model, info = load_any(job.files)
+    if saves_memory and info.config.is_light:
+        map_large_blocks(False)
     if job.needs_graph:
         return _open_export(job, model, info)
     least = IMAGES_FOR_CHECKPOINT_EXPORT if job.files.is_checkpoint else IMAGES_FOR_EXPORT
@@ -147,7 +153,7 @@ def _open_weights(job: Job) -> Backend:
         except (FrcnnError, OSError) as error:
             notice(f"Staying with PyTorch: {error}")
     long_job = job.images is None or job.images >= IMAGES_FOR_CPU_LAYERS
-    half, graphs = job.is_half_on(device), job.engine == "cuda-graphs"
+    graphs = job.engine == "cuda-graphs"
     if half and device == "cpu":
         _tell_of_bfloat16(job)
     return TorchBackend(model, info, torch_device(device), long_job, graphs, half=half)

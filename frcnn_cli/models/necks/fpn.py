@@ -31,18 +31,21 @@ class FeaturePyramidNetwork(nn.Module):
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
 
-    def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
-        merged = self.laterals[-1](maps[-1])
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        """Empties `maps`, so that each can be freed once it has been read."""
+        merged = self.laterals[-1](coarsest := maps.pop())
         if self.context is not None:
-            context = self.context(maps[-1].mean(dim=(2, 3), keepdim=True))
+            context = self.context(coarsest.mean(dim=(2, 3), keepdim=True))
             # Subtracted, since OpenCV fuses a sum into the convolution and then cannot broadcast.
             merged = merged - context.neg()
-        levels = [merged]
-        for level in reversed(range(len(maps) - 1)):
-            lateral = self.laterals[level](maps[level])
-            merged = lateral.add_(F.interpolate(merged, size=lateral.shape[2:], mode="nearest"))
-            levels.insert(0, merged)
-        return [output(level) for output, level in zip(self.outputs, levels, strict=False)]
+        levels: list[Tensor] = []
+        for level in reversed(range(len(self.laterals))):
+            if level < len(maps):
+                lateral = self.laterals[level](maps.pop())
+                merged = lateral.add_(F.interpolate(merged, size=lateral.shape[2:], mode="nearest"))
+            if level < len(self.outputs):
+                levels.insert(0, self.outputs[level](merged))
+        return levels
 
 
 def _output_block(config: FpnConfig) -> nn.Sequential:

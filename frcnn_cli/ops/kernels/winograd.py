@@ -16,8 +16,8 @@ from frcnn_cli.jit import kernel
 from frcnn_cli.ops.kernels.threads import share_threads
 
 TILE, PATCH = 4, 6
-TILE_VALUES_PER_CHUNK = 1 << 17
-"""Tiles times channels in one round, which bounds the scratch memory."""
+TILE_VALUES_PER_CHUNK = 3 << 14
+"""Tiles times channels in one round, which keeps the scratch memory below `LARGE_BLOCK_BYTES`."""
 
 _FILTER_BASIS = (
     (1 / 4, 0, 0),
