@@ -28,6 +28,10 @@ def large_photos(size=None):
     return [astronaut[None], np.tile(cat, (2, 3, 1))[None], np.tile(astronaut, (2, 1, 1))[None]]
 
 
+def output_names(graph):
+    return [output.name for output in onnx.load(graph).graph.output]
+
+
 def onnx_runtime(graph):
     session = open_session(graph)
     return lambda images, proposals=None: run_session(session, graph_inputs(images, proposals))
@@ -39,9 +43,11 @@ def openvino(graph):
         core.read_model(graph), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
 
+    names = output_names(graph)
+
     def run(images, proposals=None):
         outputs = compiled(graph_inputs(images, proposals))
-        return {port.any_name: values for port, values in outputs.items()}
+        return {name: outputs[name] for name in names}
 
     return run
 
@@ -50,7 +56,7 @@ def opencv(graph):
     import cv2
 
     network = cv2.dnn.readNetFromONNX(str(graph))
-    names = [output.name for output in onnx.load(graph).graph.output]
+    names = output_names(graph)
 
     def run(images, proposals=None):
         for name, values in graph_inputs(images, proposals).items():

@@ -118,6 +118,7 @@ def translations() -> dict[Any, Any]:
         torch.ops.aten.floor_divide.default: _floor_divide,
         torch.ops.aten.gelu.default: _gelu,
         torch.ops.aten.topk.default: _top_k,
+        torch.ops.aten.upsample_bilinear2d.vec: onnx_resize.aliased_bilinear,
         torch.ops.aten._upsample_bilinear2d_aa.vec: onnx_resize.bilinear,
         torch.ops.aten._upsample_bicubic2d_aa.vec: onnx_resize.bicubic,
     }

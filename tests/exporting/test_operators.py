@@ -40,10 +40,12 @@ def exported(function, example, axes=(), outputs=("out",)):
     return in_each_runtime(graph)
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
-def test_resizing_is_torchs_with_antialiasing(mode):
+@pytest.mark.parametrize(
+    ("mode", "antialias"), [("bilinear", True), ("bilinear", False), ("bicubic", True)]
+)
+def test_resizing_is_torchs(mode, antialias):
     def resize(pixels):
-        return F.interpolate(pixels, (23, 31), mode=mode, antialias=True)
+        return F.interpolate(pixels, (23, 31), mode=mode, antialias=antialias)
 
     runs = exported(resize, torch.zeros(2, 3, 50, 60), ["N", 3, "H", "W"])
     for size in [(1, 1), (23, 31), (46, 62), (9, 700), *torch.randint(2, 300, (12, 2)).tolist()]:
