@@ -1,20 +1,24 @@
 """The one place that imports OpenVINO, so that its telemetry never loads. Imports no torch."""
 
 import sys
-from functools import cache
+import threading
 from typing import Any
 
 _CONVERTER = "openvino.tools.ovc"
+_FIRST_USE = threading.Lock()
 
 
-@cache
 def import_openvino() -> Any:
     """The package, less its converter, whose import writes an id to disk and reports usage."""
-    if "openvino" not in sys.modules:
-        # The package imports the converter only if it can. A host program still may, later.
-        sys.modules[_CONVERTER] = None  # type: ignore[assignment]
-        try:
-            import openvino.passes
-        finally:
-            del sys.modules[_CONVERTER]
-    return sys.modules["openvino"]
+    with _FIRST_USE:
+        if "openvino" not in sys.modules:
+            # The package imports the converter only if it can. A host program still may, later.
+            sys.modules[_CONVERTER] = None  # type: ignore[assignment]
+            try:
+                import openvino
+            finally:
+                del sys.modules[_CONVERTER]
+        ov = sys.modules["openvino"]
+        # Its first array lets go of the GIL under a C++ lock: two threads there would deadlock.
+        ov.Tensor(ov.Type.u8, [1]).data.fill(0)
+    return ov
