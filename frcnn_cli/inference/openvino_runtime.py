@@ -1,5 +1,6 @@
 """The one place that imports OpenVINO, so that its telemetry never loads. Imports no torch."""
 
+import importlib
 import sys
 import threading
 from typing import Any
@@ -15,7 +16,7 @@ def import_openvino() -> Any:
             # The package imports the converter only if it can. A host program still may, later.
             sys.modules[_CONVERTER] = None  # type: ignore[assignment]
             try:
-                import openvino
+                importlib.import_module("openvino")
             finally:
                 del sys.modules[_CONVERTER]
         ov = sys.modules["openvino"]
