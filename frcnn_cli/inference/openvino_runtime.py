@@ -19,6 +19,7 @@ def import_openvino() -> Any:
                 importlib.import_module("openvino")
             finally:
                 del sys.modules[_CONVERTER]
+        importlib.import_module("openvino.passes")  # The package does not load this one itself.
         ov = sys.modules["openvino"]
         # Its first array lets go of the GIL under a C++ lock: two threads there would deadlock.
         ov.Tensor(ov.Type.u8, [1]).data.fill(0)
