@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
@@ -40,9 +41,7 @@ def usable_cores() -> int:
 
 def has_native_bfloat16() -> bool:
     """Whether the processor multiplies in bfloat16, and `ONEDNN_MAX_CPU_ISA` allows that."""
-    from numpy._core import _multiarray_umath
-
-    features = getattr(_multiarray_umath, "__cpu_features__", {})
+    features = getattr(import_module("numpy._core._multiarray_umath"), "__cpu_features__", {})
     limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
     is_allowed = limit in ("ALL", "DEFAULT") or any(
         name in limit for name in ("BF16", "FP16", "AMX", "AVX10")

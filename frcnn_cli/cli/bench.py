@@ -61,6 +61,7 @@ def bench(
 def _show(timing: "Timing") -> None:
     from frcnn_cli.output.tables import print_table
 
-    print(f"\n{timing.engine}: {1000 / timing.detect_ms:.1f} images/s, one at a time")
+    speed = f"{1000 / timing.detect_ms:.1f} images/s, one at a time"
+    print(f"\n{timing.engine}, {timing.precision}: {speed}")
     rows = timing.stages_ms | {"total": timing.detect_ms, "then: draw and encode": timing.draw_ms}
     print_table(("stage", "ms"), [(stage, f"{ms:.1f}") for stage, ms in rows.items()])

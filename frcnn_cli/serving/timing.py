@@ -25,6 +25,7 @@ class Timing(NamedTuple):
     """Medians, in pipeline order, taken in runs of their own."""
     detect_ms: float
     draw_ms: float
+    precision: Precision
 
 
 class _Stopwatch:
@@ -90,4 +91,5 @@ def time_backend(backend: Backend, images: Sequence[Path], runs: int) -> Timing:
         backend.detect(image)
         rounds.append(watch.seconds)
     stages = {stage: 1000 * median(each[stage] for each in rounds) for stage in watch.seconds}
-    return Timing(backend.description, stages, 1000 * median(totals), 1000 * median(drawings))
+    detect_ms, draw_ms = 1000 * median(totals), 1000 * median(drawings)
+    return Timing(backend.description, stages, detect_ms, draw_ms, backend.precision)

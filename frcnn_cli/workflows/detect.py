@@ -87,7 +87,7 @@ def detect_files(
         return tally
 
     # What `auto` came to, since that depends on the machine and on the size of the job.
-    used = replace(settings, precision="half" if detector.backend.half else "float32")
+    used = replace(settings, precision=detector.backend.precision)
     folder = group.on_main(partial(_open_folder, saving.out, paths, model, used))
     with ExitStack() as stack:
         labels = None

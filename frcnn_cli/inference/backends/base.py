@@ -25,6 +25,7 @@ from frcnn_cli.geometry import Array
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config import InputConfig
 from frcnn_cli.models.io.info import ModelInfo
+from frcnn_cli.precision import Precision
 
 Outputs = dict[str, NDArray[Any]]
 """A model's `Prediction` in NumPy, under the names that an exported graph has."""
@@ -88,6 +89,10 @@ class Backend(ABC):
 
     prefers_equal_shapes = False
     """Whether an image is quicker after one of its own shape, as when sorted by `aspect_ratio`."""
+
+    @property
+    def precision(self) -> Precision:
+        return "half" if self.half else "float32"
 
     @abstractmethod
     def run(self, images: NDArray[np.uint8], proposals: Array | None = None) -> Outputs:

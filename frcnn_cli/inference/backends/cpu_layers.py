@@ -104,7 +104,7 @@ class WinogradConv(nn.Module):
 class ResidualBlock(nn.Module):
     """A ResNet's block, with each ReLU and the sum done inside a convolution."""
 
-    def __init__(self, block: nn.Module) -> None:
+    def __init__(self, block: Any) -> None:
         super().__init__()
         *first, last = (layer for layer in block.children() if type(layer) is nn.Conv2d)
         self.branch = nn.Sequential(*(_fast_conv(conv, "relu") for conv in first))
