@@ -29,9 +29,9 @@ ENGINES = ("auto", "torch", *GRAPH_ENGINES, "cuda-graphs")
 
 # The job sizes, in images, at which each start-up cost is earned back.
 IMAGES_FOR_CPU_LAYERS = 4
-IMAGES_FOR_BFLOAT16 = 100
+IMAGES_FOR_BFLOAT16 = 150
 IMAGES_FOR_CUDA = 200
-IMAGES_FOR_OPENVINO = 600
+IMAGES_FOR_OPENVINO = 1000
 IMAGES_FOR_EXPORT = 1000
 IMAGES_FOR_CHECKPOINT_EXPORT = 2500
 """Most of torchvision's MobileNets' time is in one wide layer, which a graph runs no faster."""

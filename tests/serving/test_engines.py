@@ -78,11 +78,11 @@ def test_without_openvino_every_job_still_runs(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "device", "images", "native", "half"),
     [
-        ("a.safetensors", "cpu", 100, True, True),
-        ("a.safetensors", "cpu", 99, True, False),
+        ("a.safetensors", "cpu", 150, True, True),
+        ("a.safetensors", "cpu", 149, True, False),
         ("a.safetensors", "cpu", None, True, False),
-        ("a.safetensors", "cpu", 100, False, False),
-        ("a.pth", "cpu", 100, True, False),
+        ("a.safetensors", "cpu", 150, False, False),
+        ("a.pth", "cpu", 150, True, False),
         ("a.pth", "cuda:0", 1, False, True),
     ],
 )
