@@ -83,8 +83,9 @@ def open_backend(
             raise UsageError("--engine openvino runs on the CPU only.")
         device = "cpu"
     job = Job(files, device, images, engine, precision, patient)
-    backend = _ready_graph(job) or _open_weights(job)
-    release_freed_memory()
+    if not (backend := _ready_graph(job)):
+        backend = _open_weights(job)
+        release_freed_memory()
     return backend
 
 
