@@ -49,7 +49,9 @@ def annotate(canvas: Image.Image, detections: Detections, scores: bool = True) -
     line, text_size = max(1, round(extent / 220)), max(11, round(extent / 36))
     if detections:
         # Many small objects in a large picture must not vanish under their tags.
-        typical = float(np.median(box_sides(detections.boxes).max(axis=1)))
+        sides = np.sort(box_sides(detections.boxes).max(axis=1))
+        # The median, by hand: NumPy's imports its masked arrays, which slows a single photo.
+        typical = float(sides[(len(sides) - 1) // 2] + sides[len(sides) // 2]) / 2
         text_size = max(11, round(extent / 150), min(text_size, round(typical / 4)))
         line = max(1, min(line, round(text_size / 6)))
     margin = max(2, text_size // 5)
