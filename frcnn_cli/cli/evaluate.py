@@ -22,6 +22,7 @@ class Metric(StrEnum):
     COCO_AP = "coco-ap"
     VOC07 = "voc07"
     VOC12 = "voc12"
+    IMAGENET_LOC = "imagenet-loc"
     RECALL = "recall"
 
 
@@ -123,7 +124,7 @@ def _show(score: "Score") -> None:
     def rows(figures: Mapping[str, float | None]) -> list[tuple[str, str]]:
         return [(name, "-" if value is None else f"{value:.3f}") for name, value in figures.items()]
 
-    print_table(("class", "recall" if score.metric == "recall" else "AP"), rows(score.per_class))
+    print_table(("class", score.class_figure), rows(score.per_class))
     if len(score.stats) > 1:
         print()
         print_table(("statistic", "value"), rows(score.stats))

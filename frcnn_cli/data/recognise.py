@@ -1,11 +1,12 @@
 """Which labels a path holds; and where it holds several formats, which of them are meant."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from frcnn_cli.console import counted
 from frcnn_cli.data.folder_names import WHOLE
-from frcnn_cli.data.formats import coco, csv, voc, yolo
+from frcnn_cli.data.formats import coco, csv, imagenet, voc, yolo
 from frcnn_cli.data.labels import Reading
 from frcnn_cli.data.media.marks import is_labels_folder
 from frcnn_cli.data.tree import Tree
@@ -18,6 +19,11 @@ READERS: dict[str, Callable[[Tree], Reading | None]] = {
     "csv": csv.read,
 }
 """Of formats that label the same images alike, the first one here is taken."""
+LAYOUTS: dict[str, Callable[[Tree], Reading | None]] = {
+    "imagenet-det": partial(imagenet.read, imagenet.DETECTION),
+    "imagenet-loc": partial(imagenet.read, imagenet.LOCALISATION),
+}
+"""Published layouts, which their folders' names give away. They come before any format."""
 FILE_READERS: dict[str, tuple[str, Callable[[Tree, Path], Reading | None]]] = {
     ".json": ("coco", coco.read),
     ".yaml": ("yolo", yolo.read),
@@ -42,8 +48,10 @@ def read_file(tree: Tree, path: Path) -> tuple[str, Reading]:
 
 def read_folder(tree: Tree, only: str | None = None) -> tuple[str, Reading]:
     """The format whose labels cover the images. The others' files are marked unused."""
+    if found := _read_layout(tree, only):
+        return found
     readings, failures = {}, {}
-    for name in [only] if only else READERS:
+    for name in _asked(READERS, only):
         try:
             if (reading := READERS[name](tree)) and reading.splits:
                 readings[name] = reading
@@ -74,6 +82,18 @@ def read_folder(tree: Tree, only: str | None = None) -> tuple[str, Reading]:
         reading.unused |= dict.fromkeys(strays, f"images with only {name} labels")
         reading.leave_out(strays)  # They hold objects, so they are no background.
     return chosen, reading
+
+
+def _asked(names: Iterable[str], only: str | None) -> list[str]:
+    return [name for name in names if only in (None, name)]
+
+
+def _read_layout(tree: Tree, only: str | None) -> tuple[str, Reading] | None:
+    found = {name: reading for name in _asked(LAYOUTS, only) if (reading := LAYOUTS[name](tree))}
+    if len(found) > 1:
+        choices = " or ".join(f"--dataset {name}:{tree.root}" for name in found)
+        raise FrcnnError(f"{tree.root} holds several sets. Choose with {choices}.")
+    return found.popitem() if found else None
 
 
 def _require_subordinate(

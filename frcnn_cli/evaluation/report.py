@@ -51,7 +51,7 @@ class Report:
             return self._chart(f"recall-{axis.lower()}", png)
 
         charts = chart("IoU", "IoU", "linear"), chart("top", "proposals", "log")
-        return self._write(markup.section("Recall", *charts, self._per_class("recall")))
+        return self._write(markup.section("Recall", *charts, self._per_class()))
 
     def of_detections(self, results: NDArray[np.void]) -> Path:
         ranked = ranked_hits(self.dataset, results)
@@ -81,15 +81,16 @@ class Report:
         write_file(self.folder.place(f"{name}.png"), png)
         return markup.image(png, "png", name)
 
-    def _per_class(self, heading: str) -> str:
+    def _per_class(self) -> str:
         rows = sorted(self.score.per_class.items(), key=lambda row: row[1])
-        return markup.table(("class, worst first", heading), ((n, _figure(v)) for n, v in rows))
+        headings = ("class, worst first", self.score.class_figure)
+        return markup.table(headings, ((name, _figure(value)) for name, value in rows))
 
     def _precision_and_recall(self, ranked: dict[str, Ranked]) -> str:
         lines = {name: precision_recall(each) for name, each in ranked.items() if each.wanted}
         png = line_chart("Precision at IoU 0.5", "recall", lines, xlim=_FRACTION, ylim=_FRACTION)
         chart = self._chart("precision-recall", png)
-        return markup.section("Precision and recall", chart, self._per_class("AP"))
+        return markup.section("Precision and recall", chart, self._per_class())
 
     def _threshold(
         self, curve: F1Curve, ranked: dict[str, Ranked], points: dict[str, OperatingPoint]

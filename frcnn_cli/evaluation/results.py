@@ -10,7 +10,11 @@ from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 
-METRICS = ("coco-ap", "voc07", "voc12", "recall")
+METRICS = ("coco-ap", "voc07", "voc12", "imagenet-loc", "recall")
+_NOT_AP = {
+    "recall": ("Recall at IoU 0.5", "recall"),
+    "imagenet-loc": ("Top-5 localisation accuracy", "accuracy"),
+}
 
 RESULT = np.dtype(
     [("image", np.int64), ("label", np.int64), ("box", np.float64, 4), ("score", np.float64)]
@@ -29,7 +33,12 @@ class Score:
 
     @property
     def title(self) -> str:
-        return "Recall at IoU 0.5" if self.metric == "recall" else f"mAP ({self.metric})"
+        return _NOT_AP[self.metric][0] if self.metric in _NOT_AP else f"mAP ({self.metric})"
+
+    @property
+    def class_figure(self) -> str:
+        """What `per_class` holds."""
+        return _NOT_AP[self.metric][1] if self.metric in _NOT_AP else "AP"
 
     @property
     def required_map(self) -> float:

@@ -14,6 +14,7 @@ from frcnn_cli.detections import Detections
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.evaluation.coco_ap import coco_score
+from frcnn_cli.evaluation.localisation import localisation_score
 from frcnn_cli.evaluation.results import Predictions, Score
 from frcnn_cli.evaluation.voc_ap import voc_score
 from frcnn_cli.geometry import Array
@@ -29,6 +30,8 @@ from frcnn_cli.serving.engines import open_backend, open_proposer
 def score_table(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score:
     if metric == "coco-ap":
         return coco_score(dataset, results)
+    if metric == "imagenet-loc":
+        return localisation_score(dataset, results)
     return voc_score(dataset, results, metric)
 
 

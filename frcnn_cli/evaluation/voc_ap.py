@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.evaluation.results import Score
-from frcnn_cli.geometry import box_iou
+from frcnn_cli.geometry import Array, box_iou
 
 MATCH_IOU = 0.5
 
@@ -44,18 +44,26 @@ def voc_score(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score
     return Score(metric, mean, per_class, {"AP50": mean})
 
 
-def _judge(ranked: NDArray[np.void], truth: NDArray[np.void], ignored: NDArray[np.bool_]) -> Ranked:
-    first = np.searchsorted(truth["image"], ranked["image"])
-    count = np.searchsorted(truth["image"], ranked["image"], side="right") - first
-    best, nearest = np.zeros(len(ranked)), np.zeros(len(ranked), dtype=np.int64)
-    # Round n compares every detection with its image's nth object: no pair matrix is built.
-    rows = np.arange(len(ranked))
+def nearest_objects(
+    owners: Array, boxes: Array, true_owners: Array, true_boxes: Array
+) -> tuple[Array, Array]:
+    """Each box's best IoU with a true box of its owner, and that box. `true_owners` is sorted."""
+    first = np.searchsorted(true_owners, owners)
+    count = np.searchsorted(true_owners, owners, side="right") - first
+    best, nearest = np.zeros(len(boxes)), np.zeros(len(boxes), dtype=np.int64)
+    # Round n compares every box with its owner's nth object: no pair matrix is built.
+    rows = np.arange(len(boxes))
     for place in range(count.max(initial=0)):
         rows = rows[count[rows] > place]
-        overlap = box_iou(ranked["box"][rows], truth["box"][first[rows] + place])
+        overlap = box_iou(boxes[rows], true_boxes[first[rows] + place])
         better = rows[overlap > best[rows]]
         best[rows] = np.maximum(best[rows], overlap)
         nearest[better] = first[better] + place
+    return best, nearest
+
+
+def _judge(ranked: NDArray[np.void], truth: NDArray[np.void], ignored: NDArray[np.bool_]) -> Ranked:
+    best, nearest = nearest_objects(ranked["image"], ranked["box"], truth["image"], truth["box"])
     matched = np.flatnonzero(best >= MATCH_IOU)
     hits = np.zeros(len(ranked), dtype=bool)
     hits[matched[np.unique(nearest[matched], return_index=True)[1]]] = True

@@ -10,6 +10,7 @@ from frcnn_cli.console import counted, notice
 from frcnn_cli.devices import require_device
 from frcnn_cli.errors import UsageError
 from frcnn_cli.evaluation.coco_results import write_coco_results
+from frcnn_cli.evaluation.localisation import is_guess
 from frcnn_cli.evaluation.out_folder import OutFolder
 from frcnn_cli.evaluation.proposal_files import write_proposals
 from frcnn_cli.evaluation.recall import recall_score
@@ -169,6 +170,8 @@ def _score(outputs: Outputs, metric: str) -> tuple[Score, list[str]]:
         total = counted(sum(outside.values()), "detection")
         notes.append(f"Not scored: {total} of classes that the dataset does not label: {counts}")
         notice(notes[0])
+    if metric == "imagenet-loc":  # A guess of a class that the dataset lacks is one of the five.
+        boxes = boxes.where(is_guess(boxes.table))
     return score_table(dataset, boxes.within(dataset.classes), metric), notes
 
 

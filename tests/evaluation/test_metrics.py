@@ -73,3 +73,29 @@ def test_an_image_without_objects_counts(metric, tmp_path):
     assert score(tmp_path, coco_labels([thing(0)], images=2), found, metric).map == pytest.approx(
         0.5
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_localisation_follows_its_definition(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+
+    def draw(categories):
+        owner = {"image_id": int(rng.integers(1, 9)), "category_id": int(rng.choice(categories))}
+        return thing(int(rng.integers(12)), **owner)
+
+    truth = [draw([1, 4]) for _ in range(12)]
+    results = [draw([1, 4, 9]) | {"score": rng.random()} for _ in range(70)]
+    shares = []
+    for image in {each["image_id"] for each in truth}:
+        own = [each for each in results if each["image_id"] == image]
+        guesses = sorted(own, key=lambda each: -each["score"])[:5]
+        found = {}
+        for each in (each for each in truth if each["image_id"] == image):
+            found[each["category_id"]] = found.get(each["category_id"]) or any(
+                guess["category_id"] == each["category_id"]
+                and abs(guess["bbox"][0] - each["bbox"][0]) <= 3  # An IoU of 7 / 13 or more.
+                for guess in guesses
+            )
+        shares.append(np.mean(list(found.values())))
+    ours = score(tmp_path, coco_labels(truth, 9), results, "imagenet-loc")
+    assert 0 < ours.map < 1 and ours.map == pytest.approx(np.mean(shares))

@@ -19,7 +19,7 @@ def read(tree: Tree) -> Reading | None:
         return None
     # A file with an image's name is read whatever its start, so that a broken one is noticed.
     stems = {split_name(path)[0] for path in tree.images}
-    whole = _read_files(
+    whole = read_files(
         [path for path in tree.files(".xml") if split_name(path)[0] in stems or _is_voc(path)]
     )
     pairs = pair_by_stem(tree, {str(image.label_file): image.path for image in whole.images})
@@ -39,7 +39,7 @@ def read(tree: Tree) -> Reading | None:
 def read_official(listing: Path) -> RawLabels:
     """A split of a devkit that is laid out as it was published."""
     kit, ids = listing.parents[2], [line for _, line in read_lines(listing)]
-    labels = _read_files([str(kit / "Annotations" / f"{id}.xml") for id in ids])
+    labels = read_files([str(kit / "Annotations" / f"{id}.xml") for id in ids])
     labels.images[:] = [
         image._replace(id=id, path=str(kit / "JPEGImages" / f"{id}.jpg"))
         for id, image in zip(ids, labels.images, strict=True)
@@ -53,7 +53,7 @@ def _is_voc(path: str) -> bool:
     return b"<annotation" in start and b"<annotations" not in start
 
 
-def _read_files(files: list[str]) -> RawLabels:
+def read_files(files: list[str]) -> RawLabels:
     """Each image's path is still the `filename` that its file states, which may be stale."""
     images: list[RawImage] = []
     objects = []
