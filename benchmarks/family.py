@@ -1,6 +1,6 @@
 """The whole family on MobileNetV3-Large, under one budget of VOC 2007; then test-time ablations.
 
-Usage: python -m benchmarks.family [--minutes 4] [--train 1200] [--test 300] [--out runs/family]
+Usage: python -m benchmarks.family [--minutes 2.5] [--train 1200] [--test 300] [--out runs/family]
 
 Proposals are found beforehand, so the times leave selective search out, as the papers' do.
 Started again with the same --out, it goes on where it stopped.
@@ -95,7 +95,7 @@ def evaluate(weights, overrides, test, kept):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=4)
+    parser.add_argument("--minutes", type=float, default=2.5)
     parser.add_argument("--train", type=int, default=1200)
     parser.add_argument("--test", type=int, default=300)
     parser.add_argument("--out", type=Path, default=Path("runs/family"))

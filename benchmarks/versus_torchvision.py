@@ -36,10 +36,10 @@ CHANNELS_LAST = {
 RESNET = CHANNELS_LAST | {"our graph in OpenVINO": contenders.plain_openvino}
 MOBILENET = {
     "frcnn": partial(contenders.frcnn, engine="torch"),  # A first job, which finds no graph.
-    "frcnn, graph cached": contenders.frcnn,
     **PEERS,
     "torchvision's ONNX": contenders.torchvision_onnx,
 }
+MOBILENET_320 = MOBILENET | {"frcnn, graph cached": contenders.frcnn}
 GPU_INFERENCE = {
     "frcnn": contenders.frcnn,
     "frcnn, CUDA graphs": partial(contenders.frcnn, engine="cuda-graphs"),
@@ -56,7 +56,7 @@ ROWS = {
         ("inference", "coco-resnet50", RESNET, 1, None, "float32"),
         ("half-precision inference", "coco-resnet50", CHANNELS_LAST, 1, None, "half"),
         ("inference", "coco-mobilenet", MOBILENET, 1, None),
-        ("inference", "coco-mobilenet-320", MOBILENET, 1, None),
+        ("inference", "coco-mobilenet-320", MOBILENET_320, 1, None),
         ("training", "coco-mobilenet-320", TRAINING, 2, (426, 320), "float32"),
     ],
     "cuda": [
@@ -78,6 +78,7 @@ def serve(name, contender, case, pipe):
         step(number % len(case.photos))
     pipe.send("ready")
     while pipe.recv():
+        step(len(case.photos) - 1)  # Others' turns have left its caches and pages cold.
         seconds, outputs = [], []
         for number in range(len(case.photos)):
             if cuda:

@@ -34,7 +34,7 @@ IMAGES_FOR_CUDA = 200
 IMAGES_FOR_OPENVINO = 1000
 IMAGES_FOR_EXPORT = 1000
 IMAGES_FOR_CHECKPOINT_EXPORT = 2500
-"""Most of torchvision's MobileNets' time is in one wide layer, which a graph runs no faster."""
+"""Much of torchvision's MobileNet-320's time is in one wide layer, which a graph runs no faster."""
 
 
 class Job(NamedTuple):
@@ -143,7 +143,7 @@ def _open_weights(job: Job) -> Backend:
     from frcnn_cli.models.io.model_file import load_any
 
     model, info = load_any(job.files)
-    if saves_memory and info.config.is_light:
+    if saves_memory and info.config.has_light_backbone:
         map_large_blocks(False)
     if job.needs_graph:
         return _open_export(job, model, info)

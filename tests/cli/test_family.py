@@ -48,7 +48,7 @@ def score(frcnn, shapes, *options, model="run"):
 
 @pytest.mark.parametrize("arch", ["rcnn", "sppnet", "fast-rcnn"])
 def test_methods_with_outside_proposals_learn_detect_and_export(frcnn, shapes, arch):
-    train(frcnn, shapes, f"--arch {arch}")
+    train(frcnn, shapes, f"--arch {arch}", 14 if arch == "fast-rcnn" else 8)  # It has no SVMs.
     assert (in_torch := score(frcnn, shapes)) > 0.7
     least = 0 if arch == "fast-rcnn" else 0.5  # Its softmax is still unsure; SVMs are calibrated.
     (record,) = frcnn(

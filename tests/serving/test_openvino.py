@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 
 from frcnn_cli import Detector
@@ -135,3 +136,23 @@ def test_it_loads_no_telemetry_opens_no_socket_and_leaves_no_id(tmp_path):
     command = [sys.executable, "-c", _WATCHED_JOB, CAT]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     assert done.stdout.splitlines() == ["cat", "[]"] and not list(home.iterdir())
+
+
+_RACE = """
+import sys, threading
+from frcnn_cli.inference.openvino_runtime import import_openvino
+compiled, go = import_openvino().Core().compile_model(sys.argv[1], "CPU"), []
+def read(tensor):
+    while not go:
+        pass
+    tensor.data
+tensors = [compiled.create_infer_request().get_input_tensor() for _ in range(8)]
+threads = [threading.Thread(target=read, args=(tensor,)) for tensor in tensors]
+[thread.start() for thread in threads], go.append(True), [thread.join() for thread in threads]
+"""
+
+
+def test_threads_that_read_their_first_tensor_at_once_do_not_deadlock():
+    text = '<ir_version: 8, opset_import: ["" : 18]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
+    onnx.save(onnx.parser.parse_model(text), "relu.onnx")
+    assert subprocess.run([sys.executable, "-c", _RACE, "relu.onnx"], timeout=60).returncode == 0

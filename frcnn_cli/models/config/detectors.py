@@ -55,11 +55,16 @@ class DetectorConfig(Record, frozen=True, kw_only=True, tag_field="arch"):
         raise TypeError(f"{self.arch} has no anchors.")
 
     @property
-    def is_light(self) -> bool:
-        """Small enough for large batches and inputs. Counting the weights imports torch."""
+    def has_light_backbone(self) -> bool:
+        """Counting the weights imports torch."""
         from frcnn_cli.models.backbones.extractors import count_parameters
 
         return count_parameters(self.backbone) <= MOST_LIGHT_PARAMETERS
+
+    @property
+    def is_light(self) -> bool:
+        """Small enough for large batches and inputs."""
+        return self.has_light_backbone
 
     @property
     def favours_onnx(self) -> bool:
