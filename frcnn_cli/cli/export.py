@@ -24,7 +24,7 @@ def export(
         str | None,
         typer.Option(
             metavar="W,H",
-            help="Take one image of this size, as OpenCV needs.",
+            help="Take one image of this size, for runtimes with fixed shapes.",
             show_default="any batch and size",
         ),
     ] = None,
