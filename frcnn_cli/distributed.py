@@ -158,6 +158,8 @@ def _run_process(
     rank: int, job: Callable[[ProcessGroup], Any], kind: str, size: int, folder: Path
 ) -> None:
     reuse_freed_memory()
+    # A script's background job starts with SIGINT ignored, and that is how it is told to stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
     os.environ.update({name: str(value) for name, value in place.items()})
     if sys.platform == "linux":  # One machine's processes need no port open to the network.

@@ -66,7 +66,8 @@ def test_stopping_the_command_stops_its_processes():
     for number in range(400):
         (photos / f"{number}.jpg").symlink_to(CAT)
     command = [sys.executable, "-m", "frcnn_cli", "detect", *OPTIONS, "--devices", "2"]
-    with subprocess.Popen([*command, "--device", "cpu"], stdout=subprocess.PIPE) as running:
+    in_background = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command, "--device", "cpu"]
+    with subprocess.Popen(in_background, stdout=subprocess.PIPE) as running:
         running.stdout.readline()
         running.terminate()
         # Its processes can get no further than the pipe holds until this reads it.
