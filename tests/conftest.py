@@ -2,6 +2,7 @@ import contextlib
 import http.server
 import io
 import json
+import os
 import sys
 import threading
 from typing import NamedTuple
@@ -12,6 +13,11 @@ import torch
 
 from frcnn_cli.cli.main import main
 from tests.helpers import TINY_TRAINING, make_shapes
+
+
+def pytest_configure():
+    # Test processes share the cores, which OpenMP's idle threads would otherwise spin on.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 class Outcome(NamedTuple):

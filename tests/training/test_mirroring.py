@@ -59,7 +59,7 @@ def make_set(folder, kinds, count=24, copies=1, seed=0):
     """`count` pictures of each kind, on parts of photos. Classes are named 0, 1 and so on."""
     rng, paths, objects = np.random.default_rng(seed), [], []
     for number in range(count * len(kinds)):
-        label, (x, y) = number % len(kinds), rng.integers(240, size=2)
+        label, (x, y) = number % len(kinds), rng.integers(240, size=2).tolist()
         picture = PHOTOS[rng.integers(2)].crop((x, y, x + 160, y + 120))
         box = kinds[label](picture, rng).clip(0, (160, 120) * 2)
         for _ in range(copies):
