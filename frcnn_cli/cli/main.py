@@ -1,5 +1,6 @@
 """The `frcnn` command. Each command imports what it needs as it runs, so `--help` is quick."""
 
+import gc
 import signal
 import sys
 from typing import Annotated, Any
@@ -65,6 +66,8 @@ def _memory_advice(words: list[str], error: Exception) -> str:
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwind as after Ctrl-C.
+    # A full collection amid the imports frees nothing, and costs one photo 4% of its time.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     try:
         app(prog_name="frcnn")
     except (FrcnnError, OSError) as error:
