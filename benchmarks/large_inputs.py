@@ -1,6 +1,6 @@
 """Time and peak memory on large inputs, each in a process of its own. For Linux.
 
-Usage: python -m benchmarks.large_inputs coco | yolo | voc | csv | folder PHOTOS
+Usage: python -m benchmarks.large_inputs labels [OLD_CHECKOUT] | folder PHOTOS
 """
 
 import io
@@ -19,12 +19,15 @@ from PIL import Image
 IMAGES, BOXES = 120_000, 860_000
 
 
-def measure(title, *words):
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
+def measure(title, *words, checkout=None):
+    command, start = [sys.executable, *map(str, words)], time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=checkout)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    print(f"{title}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MB peak")
+    print(
+        f"{title}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MB peak",
+        flush=True,
+    )
 
 
 def write_images(folder):
@@ -33,27 +36,36 @@ def write_images(folder):
         (folder / f"{number}.jpg").write_bytes(jpeg.getvalue())
 
 
-def measure_opening(folder):
+def open_labels(folder, old=None):
+    """The same images, labelled in each format in turn."""
     code = "import sys, frcnn_cli.data.sources as s; s.open_source(sys.argv[1]).load('all')"
-    for title in ("decoded and fingerprinted", "once seen"):
-        measure(f"{IMAGES:,} images, {title}", "-c", code, folder)
+    peer = "import sys, pycocotools.coco as c; c.COCO(sys.argv[1])"
+    write_images(folder)
+    for name, write_labels in FORMATS.items():
+        write_labels(folder)
+        if name == "coco":
+            measure(f"{name}, decoding and fingerprinting every image", "-c", code, folder)
+            measure("pycocotools, which checks no image", "-c", peer, folder / "labels.json")
+        measure(f"{name}, once seen", "-c", code, folder)
+        if old:
+            measure(f"{name}, the older checkout", "-c", code, folder, checkout=old)
+        for path in folder.iterdir():
+            if path.is_file() and path.suffix != ".jpg":
+                path.unlink()
 
 
 def as_text(suffix, head, row, tail, folder):
     """Seven boxes an image, in a file beside each or, for CSV, in one table."""
-    write_images(folder)
     rng, texts = random.Random(0), []
     for number in range(IMAGES):
         boxes = ([rng.randrange(80), *rng.sample(range(100, 400), 2)] for _ in range(7))
         texts.append("".join(row.format(number, *box) for box in boxes))
     for number, text in enumerate(["".join(texts)] if suffix == "csv" else texts):
         (folder / f"{number}.{suffix}").write_text(head + text + tail)
-    measure_opening(folder)
 
 
 def coco(folder):
-    """A file the size of train2017's, outlines included, with its images present."""
-    write_images(folder)
+    """A file the size of train2017's, outlines included."""
     rng = random.Random(0)
     outline = json.dumps([[round(rng.uniform(0, 480), 2) for _ in range(50)]])
     images = [
@@ -70,9 +82,6 @@ def coco(folder):
                 f'"category_id": {number % 80}, "area": 9.5, "segmentation": {outline}}}'
             )
         file.write("]}")
-    measure_opening(folder)
-    peer = "import sys, pycocotools.coco as c; c.COCO(sys.argv[1])"
-    measure("pycocotools, which checks no image", "-c", peer, folder / "labels.json")
 
 
 def detect(folder, photos):
@@ -89,13 +98,13 @@ VOC_ROW = (
     "<object><name>{1}</name><bndbox><xmin>9</xmin><ymin>9</ymin>"
     "<xmax>{2}</xmax><ymax>{3}</ymax></bndbox></object>"
 )
-CASES = {
+FORMATS = {
     "coco": coco,
     "yolo": partial(as_text, "txt", "", "{1} 0.{2} 0.{3} 0.1 0.1\n", ""),
     "voc": partial(as_text, "xml", "<annotation>", VOC_ROW, "</annotation>"),
     "csv": partial(as_text, "csv", "file,class,x1,y1,x2,y2\n", "{0}.jpg,{1},9,9,{2},{3}\n", ""),
-    "folder": detect,
 }
+CASES = {"labels": open_labels, "folder": detect}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
