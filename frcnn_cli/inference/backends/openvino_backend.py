@@ -73,6 +73,8 @@ class OpenVinoBackend(Backend):
                 "INFERENCE_NUM_THREADS": usable_cores(),
                 "NUM_STREAMS": self.workers,
                 "ENABLE_CPU_PINNING": False,  # Two jobs would be pinned to the same cores.
+                # By default it keeps kernels for every shape met: 0.6 GB more over 5,000 photos.
+                "CPU_RUNTIME_CACHE_CAPACITY": "100",
             }
             compiled = core.compile_model(model, "CPU", settings)
         except (ImportError, OSError, RuntimeError) as error:
