@@ -30,7 +30,7 @@ def main():
     for each in labels["annotations"]:
         each.update(image_id=str(test.ids[each["image_id"]]), category_id=each["category_id"] + 1)
     for category in labels["categories"]:
-        category["id"] += 1
+        category.update(id=category["id"] + 1, name=test.classes[category["id"]])
     with tempfile.TemporaryDirectory() as folder:
         (truth := Path(folder, "labels.json")).write_text(json.dumps(labels | {"info": {}}))
         measure("frcnn", "-m", "frcnn_cli", "eval", "--dataset", truth, "--detections", sys.argv[1])

@@ -15,7 +15,7 @@ import safetensors.numpy
 
 from tests.helpers import TINY_TRAINING, make_shapes
 
-KILLS, EPOCHS = 10, 12
+KILLS, EPOCHS = 10, 80
 
 
 def train(*words):

@@ -71,7 +71,7 @@ def seconds_per_image(run):
     return 1 / median(rates[1:] or rates)
 
 
-WORK = {"photo": (photo, 7), "folder": (folder, 2), "training": (training, 1)}
+WORK = {"photo": (photo, 15), "folder": (folder, 2), "training": (training, 1)}
 
 
 def main():

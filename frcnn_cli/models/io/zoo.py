@@ -10,7 +10,7 @@ from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.checkpoint_options import CHECKPOINT_SUFFIXES, CheckpointHints
 
 BUNDLED = "voc-compact"
-BUNDLED_MAP = 75.7
+BUNDLED_MAP = 75.8
 """As on its card, `weights/README.md`."""
 BEST_WEIGHTS = "best.safetensors"
 TORCHVISION_HOST = "https://download.pytorch.org/models"
