@@ -1,7 +1,7 @@
 """Lists and sizes, as typed on the command line or given as Python values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from frcnn_cli.errors import UsageError
@@ -22,6 +22,11 @@ def _parts(value: Numbers, separators: str = ",") -> list[float]:
         return [float(part) for part in (value if isinstance(value, Iterable) else [value])]
     except (TypeError, ValueError):
         return []
+
+
+def require_choice(option: str, value: str | None, choices: Collection[str]) -> None:
+    if value is not None and value not in choices:
+        raise UsageError(f"{option} takes {', '.join(choices)}, not '{value}'.")
 
 
 def comma_list(text: str) -> list[str]:

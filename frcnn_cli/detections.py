@@ -7,6 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from frcnn_cli.errors import UsageError
+from frcnn_cli.masks import MaskPatch, decode, encode, paste
+
+MASKS, RUN_LENGTHS = "masks", "run_lengths"
+"""The two forms of masks in `Detections.extras`: a model's `[K, M, M]` probabilities within each
+box, and `[K]` objects, each COCO's compressed run lengths or None."""
+
 
 class Detection(NamedTuple):
     label: str
@@ -30,10 +37,42 @@ class Detections:
     """The model's detection limit was reached, so the image may hold more objects."""
     extras: dict[str, NDArray[Any]] = field(default_factory=dict)
     """The model's further outputs by name, each with a row for every detection."""
+    snaps_masks: bool = False
+    """The model pastes its masks as torchvision does."""
 
     @property
     def labels(self) -> list[str]:
         return [self.classes[class_id] for class_id in self.class_ids]
+
+    @property
+    def has_masks(self) -> bool:
+        return MASKS in self.extras or RUN_LENGTHS in self.extras
+
+    @property
+    def masks(self) -> NDArray[np.bool_]:
+        """`[K, height, width]`, made anew on each use. `mask_patches` takes far less memory."""
+        if not self.has_masks:
+            raise UsageError("These detections have no masks. Ask with Detector(masks=True).")
+        masks = np.zeros((len(self), self.height, self.width), dtype=bool)
+        for mask, patch in zip(masks, self.mask_patches(), strict=True):
+            if patch:
+                mask[patch.window] = patch.pixels
+        return masks
+
+    def mask_patches(self) -> Iterator[MaskPatch | None]:
+        """Each mask within its own bounds; None for an object that has none."""
+        size = self.width, self.height
+        if MASKS in self.extras:
+            pairs = zip(self.extras[MASKS], self.boxes, strict=True)
+            return (paste(cells, box, size, self.snaps_masks) for cells, box in pairs)
+        return (None if text is None else decode(text, size) for text in self.run_lengths())
+
+    def run_lengths(self) -> list[str | None]:
+        """Each mask as COCO's compressed `counts`; None for an object that has none."""
+        if MASKS in self.extras:
+            size = self.width, self.height
+            return [encode(patch, size) for patch in self.mask_patches() if patch]
+        return list(self.extras.get(RUN_LENGTHS, [None] * len(self)))
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -80,7 +119,9 @@ class Detections:
             for key, kind in (("box", float), ("score", float), ("class_id", int))
         )
         size = record["width"], record["height"]
-        return Detections(boxes.reshape(-1, 4), scores, class_ids, classes, *size)
+        masks = [each.get("mask", {}).get("counts") for each in record["detections"]]
+        extras = {RUN_LENGTHS: np.array(masks, dtype=object)} if any(masks) else {}
+        return Detections(boxes.reshape(-1, 4), scores, class_ids, classes, *size, extras=extras)
 
     def to_dict(self) -> dict[str, Any]:
         """The `width`, `height` and `detections` of the JSON that `frcnn detect` writes."""
@@ -94,6 +135,7 @@ class Detections:
                     "score": round(each.score, 6),
                     "box": [round(value, 3) for value in each.box],
                 }
-                for each in self
+                | ({"mask": {"size": [self.height, self.width], "counts": mask}} if mask else {})
+                for each, mask in zip(self, self.run_lengths(), strict=True)
             ],
         }

@@ -11,7 +11,7 @@ import torch
 from msgspec.structs import replace
 from PIL import Image, ImageDraw
 
-from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.config.preset_names import PRESETS
 from frcnn_cli.ops.matching import Targets
 
 ROOT = Path(__file__).parents[1]

@@ -1,7 +1,6 @@
 """What the shell offers after an option. Where none of these fits, it offers file names."""
 
-from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 
 
 def datasets() -> list[str]:

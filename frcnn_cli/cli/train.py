@@ -11,8 +11,7 @@ from frcnn_cli.cli import completion, options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import printable
 from frcnn_cli.models.config import Architecture, Schedule
-from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 from frcnn_cli.models.io.checkpoint_options import (
     CheckpointOptions,
 )

@@ -6,6 +6,7 @@ from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.heads.class_layers import ClassPairs, ClassSpecific
+from frcnn_cli.models.heads.mask_head import MaskHead
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.trunk import Trunk
 
@@ -26,7 +27,9 @@ def _filled(model: DetectionModel, source: DetectionModel, pairs: ClassPairs) ->
     first_trunk = next(part for part in source.modules() if isinstance(part, Trunk))
     try:
         for name, part in model.named_modules():
-            if isinstance(part, ClassSpecific) and isinstance(old := old_parts[name], type(part)):
+            if isinstance(part, MaskHead) and name not in old_parts:
+                state |= part.state_dict(prefix=f"{name}.")
+            elif isinstance(part, ClassSpecific) and isinstance(old := old_parts[name], type(part)):
                 inherited = part.inherited_state(old, pairs)
                 state |= {f"{name}.{key}": value for key, value in inherited.items()}
             elif isinstance(part, Trunk) and name not in old_parts:  # An RPN's new, own trunk.

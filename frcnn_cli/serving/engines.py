@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from frcnn_cli.arguments import require_choice
 from frcnn_cli.console import notice
 from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.errors import FrcnnError, UsageError
@@ -18,7 +19,7 @@ from frcnn_cli.machine import has_native_bfloat16, map_large_blocks, release_fre
 from frcnn_cli.models.io.assumptions import tell_assumptions
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import ModelFiles
-from frcnn_cli.precision import Precision, require_precision
+from frcnn_cli.precision import PRECISIONS, Precision
 from frcnn_cli.serving.graph_cache import CachedGraph
 
 if TYPE_CHECKING:
@@ -68,14 +69,14 @@ def open_backend(
     engine: str = "auto",
     precision: Precision = "auto",
     patient: bool = False,
+    masks: bool = False,
 ) -> Backend:
     """`images` is how many the job holds, or None if they will come one by one without end.
 
     A `patient` caller waits for an export or a compile even where the job is too short to repay it.
     """
-    if engine not in ENGINES:
-        raise UsageError(f"--engine takes {', '.join(ENGINES)}, not '{engine}'.")
-    require_precision(precision)
+    require_choice("--engine", engine, ENGINES)
+    require_choice("--precision", precision, PRECISIONS)
     if engine == "openvino":
         if not has_openvino():
             raise FrcnnError("--engine openvino needs the openvino package, which is missing.")
@@ -86,6 +87,9 @@ def open_backend(
     if not (backend := _ready_graph(job)):
         backend = _open_weights(job)
         release_freed_memory()
+    if masks and not backend.info.config.masks:
+        raise UsageError(f"{files.name} has no mask head. Train one with --arch mask-rcnn.")
+    backend.gives_masks = masks
     return backend
 
 

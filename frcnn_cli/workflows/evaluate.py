@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack, get_args
 
 from frcnn_cli import arguments
+from frcnn_cli.arguments import require_choice
 from frcnn_cli.console import counted, notice
 from frcnn_cli.devices import require_device
 from frcnn_cli.errors import UsageError
@@ -20,7 +21,7 @@ from frcnn_cli.files import new_run_folder
 from frcnn_cli.models.config import WITH_RPN, SearchMode
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, checkpoint_hints
-from frcnn_cli.precision import Precision, require_precision
+from frcnn_cli.precision import PRECISIONS, Precision
 from frcnn_cli.serving.engines import ENGINES
 from frcnn_cli.workflows.keywords import (
     MOST_DEVICES,
@@ -28,7 +29,6 @@ from frcnn_cli.workflows.keywords import (
     as_list,
     as_typed,
     existing_path,
-    require_choice,
     require_count,
 )
 from frcnn_cli.workflows.lineage import info_of
@@ -98,7 +98,7 @@ def evaluate(
     require_choice("--metric", metric, METRICS)
     require_choice("--mode", mode, get_args(SearchMode))
     require_choice("--engine", engine, ENGINES)
-    require_precision(precision)
+    require_choice("--precision", precision, PRECISIONS)
     require_count("--limit", limit)
     require_count("--devices", devices, MOST_DEVICES)
     require_device(device)

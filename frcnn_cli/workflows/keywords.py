@@ -1,7 +1,7 @@
 """The checks that the command line's parser makes, for callers from Python."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from numbers import Integral
 from pathlib import Path
 
@@ -32,11 +32,6 @@ def existing_path(option: str, value: NameOrPath | None) -> Path | None:
     if value is not None and not os.path.exists(os.path.expanduser(value)):
         raise UsageError(f"{option}: '{value}' does not exist.")
     return None if value is None else Path(value).expanduser()
-
-
-def require_choice(option: str, value: str | None, choices: Collection[str]) -> None:
-    if value is not None and value not in choices:
-        raise UsageError(f"{option} takes {', '.join(choices)}, not '{value}'.")
 
 
 def require_count(option: str, value: object, most: int | None = None) -> None:

@@ -257,7 +257,7 @@ def test_flips_stop_where_classes_mirror_each_other(plan, monkeypatch):
 
 
 def test_a_paper_s_preset_keeps_its_settings_on_a_crowded_set(plan):
-    from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
+    from frcnn_cli.models.config.preset_names import PAPER_PRESETS
 
     for seed in range(4):
         voc_file(

@@ -10,7 +10,8 @@ from torch import nn
 
 from frcnn_cli.exporting.sizing import Sizing
 from frcnn_cli.exporting.tracing import sizing_graph, to_onnx
-from frcnn_cli.models.config.presets import PRESETS, TORCHVISION_RESNET
+from frcnn_cli.models.config.preset_names import PRESETS
+from frcnn_cli.models.config.presets import TORCHVISION_RESNET
 from frcnn_cli.ops.nms import nms_keep
 from frcnn_cli.ops.select import PADDING_SCORE, top_k
 from tests import tensorrt_rules

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from frcnn_cli import Detector
-from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.config.preset_names import PRESETS
 from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.structures import Proposals
 from tests.helpers import TINY_TRAINING, make_targets, pixels_of, tiny

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.config.preset_names import PRESETS
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,7 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.models.backbones import classic_nets
 from frcnn_cli.models.config import WITH_RPN, InputConfig, SamplerConfig
 from frcnn_cli.models.config.overrides import Overrides
-from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.detectors.rcnn import warp
 from frcnn_cli.models.io.info import ModelInfo
@@ -23,7 +22,8 @@ from frcnn_cli.models.svd import truncate
 from frcnn_cli.models.transfer import reconfigure, transfer
 from frcnn_cli.training.collate import Batch
 from frcnn_cli.training.optimiser import OptimiserStep
-from frcnn_cli.training.recipe import Recipe, paper_recipe
+from frcnn_cli.training.preset_recipes import paper_recipe
+from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.stages import plan_stages
 from tests.helpers import make_targets, random_boxes, tiny
 

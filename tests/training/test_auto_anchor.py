@@ -3,8 +3,8 @@ import pytest
 from msgspec.structs import replace
 
 from frcnn_cli.data.dataset import OBJECT, Dataset
-from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.config.presets import COMPACT, PRESETS
+from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
+from frcnn_cli.models.config.presets import COMPACT
 from frcnn_cli.training.setup.auto_anchor import (
     best_anchor_iou,
     fit_anchors,

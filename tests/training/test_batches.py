@@ -10,7 +10,8 @@ import torch
 from frcnn_cli.data.augment import Augmentation, random_view
 from frcnn_cli.data.sources import open_source
 from frcnn_cli.training.batches import Batches
-from frcnn_cli.training.recipe import Recipe, paper_recipe
+from frcnn_cli.training.preset_recipes import paper_recipe
+from frcnn_cli.training.recipe import Recipe
 from tests.helpers import TINY, save_image, save_voc, tiny, voc_object
 
 

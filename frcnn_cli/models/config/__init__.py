@@ -15,6 +15,7 @@ from frcnn_cli.models.config.heads import (
     ScoreMapsConfig,
 )
 from frcnn_cli.models.config.input import InputConfig
+from frcnn_cli.models.config.mask_head import MaskHeadConfig
 from frcnn_cli.models.config.methods import (
     WITH_RPN,
     Architecture,
@@ -22,6 +23,7 @@ from frcnn_cli.models.config.methods import (
     CascadeStageConfig,
     FasterRCNNConfig,
     FastRCNNConfig,
+    MaskRCNNConfig,
     ModelConfig,
     OneStageConfig,
     RCNNConfig,

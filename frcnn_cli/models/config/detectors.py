@@ -1,11 +1,12 @@
 """What the methods' records have in common, and what the rest of the program may ask of one."""
 
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
 from frcnn_cli.models.config.heads import BoxHeadConfig, OutputConfig, RoIHeadConfig, RpnConfig
 from frcnn_cli.models.config.input import InputConfig
+from frcnn_cli.models.config.mask_head import MaskHeadConfig
 from frcnn_cli.models.config.parts import (
     AnchorConfig,
     MatcherConfig,
@@ -46,6 +47,14 @@ class DetectorConfig(Record, frozen=True, kw_only=True, tag_field="arch"):
     @property
     def scores_with_svms(self) -> bool:
         return False
+
+    @property
+    def masks(self) -> MaskHeadConfig | None:
+        return None
+
+    def without_masks(self) -> Any:
+        """The design that gives the same boxes and no masks."""
+        return self
 
     @property
     def anchors(self) -> AnchorConfig | None:

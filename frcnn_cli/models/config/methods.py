@@ -2,10 +2,11 @@
 
 from typing import Literal, Self, get_args
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from frcnn_cli.models.config.detectors import RpnDetectorConfig, TwoStageConfig
 from frcnn_cli.models.config.heads import BoxHeadConfig, ScoreMapsConfig
+from frcnn_cli.models.config.mask_head import MaskHeadConfig
 from frcnn_cli.models.config.parts import (
     AnchorConfig,
     BoxCoderConfig,
@@ -59,6 +60,27 @@ class FasterRCNNConfig(RpnDetectorConfig, frozen=True, kw_only=True, tag="faster
         return self.input.gives_tiny_map(self.map_strides[: self.pooler.levels]) or self.is_light
 
 
+class MaskRCNNConfig(FasterRCNNConfig, frozen=True, kw_only=True, tag="mask-rcnn"):
+    mask_head: MaskHeadConfig = MaskHeadConfig()
+
+    @property
+    def masks(self) -> MaskHeadConfig:
+        return self.mask_head
+
+    def without_masks(self) -> FasterRCNNConfig:
+        return FasterRCNNConfig(**{name: getattr(self, name) for name in _FASTER_FIELDS})
+
+    def layers(self) -> tuple[object, ...]:
+        return *super().layers(), replace(self.mask_head, regions=0)
+
+
+_FASTER_FIELDS = FasterRCNNConfig.__struct_fields__
+
+
+def with_mask_head(config: FasterRCNNConfig, head: MaskHeadConfig) -> MaskRCNNConfig:
+    return MaskRCNNConfig(**asdict(config.without_masks()), mask_head=head)
+
+
 class RFCNConfig(RpnDetectorConfig, frozen=True, kw_only=True, tag="rfcn"):
     pooler: PositionSensitiveConfig = PositionSensitiveConfig()
     head: ScoreMapsConfig
@@ -84,10 +106,10 @@ class CascadeRCNNConfig(RpnDetectorConfig, frozen=True, kw_only=True, tag="casca
 
 ModelConfig = (
     FasterRCNNConfig | FastRCNNConfig | SPPNetConfig | RCNNConfig | RFCNConfig | OneStageConfig
-    | CascadeRCNNConfig
+    | CascadeRCNNConfig | MaskRCNNConfig
 )  # fmt: skip
 Architecture = Literal[
-    "faster-rcnn", "fast-rcnn", "sppnet", "rcnn", "rfcn", "one-stage", "cascade-rcnn"
+    "faster-rcnn", "fast-rcnn", "sppnet", "rcnn", "rfcn", "one-stage", "cascade-rcnn", "mask-rcnn"
 ]
 Schedule = Literal["joint", "alternating", "non-approximate"]
 

@@ -1,4 +1,4 @@
-"""Each paper's own design. `training/recipe.py` has their schedules."""
+"""Each paper's own design. `training/preset_recipes.py` has their schedules."""
 
 from msgspec.structs import replace
 
@@ -87,7 +87,7 @@ ONE_STAGE_ZF = OneStageConfig(
     **on_trunk_of(_FAST_ZF), windows=_RPN.anchors, pooler=_FAST_ZF.pooler, head=_FAST_ZF.head
 )
 
-PAPER_PRESETS: dict[str, ModelConfig] = {
+BOX_PAPER_PRESETS: dict[str, ModelConfig] = {
     "rcnn-alexnet": RCNN_ALEXNET,
     "sppnet-zf": SPPNET_ZF,
     "fast-rcnn-alexnet": _fast(FASTER_ALEXNET),

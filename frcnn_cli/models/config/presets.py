@@ -195,7 +195,7 @@ TORCHVISION_MOBILENET_320 = replace(
     input=TORCHVISION_MOBILENET.input.with_sides(320, 640),
 )
 
-PRESETS: dict[str, ModelConfig] = {
+BOX_PRESETS: dict[str, ModelConfig] = {
     "compact": COMPACT,
     "efficient": EFFICIENT,
     "distilled": DISTILLED,

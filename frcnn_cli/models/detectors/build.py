@@ -8,6 +8,7 @@ from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.detectors.cascade_rcnn import CascadeRCNN
 from frcnn_cli.models.detectors.fast_rcnn import FastRCNN
 from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
+from frcnn_cli.models.detectors.mask_rcnn import MaskRCNN
 from frcnn_cli.models.detectors.one_stage import OneStage
 from frcnn_cli.models.detectors.rcnn import RCNN
 from frcnn_cli.models.detectors.rfcn import RFCN
@@ -21,6 +22,7 @@ DETECTORS: dict[type, Callable[[Any, int, bool], DetectionModel]] = {
     records.RFCNConfig: RFCN,
     records.OneStageConfig: OneStage,
     records.CascadeRCNNConfig: CascadeRCNN,
+    records.MaskRCNNConfig: MaskRCNN,
 }
 
 

@@ -10,8 +10,8 @@ from frcnn_cli.models.config import BackboneConfig, BoxHeadConfig, MlpConfig
 from frcnn_cli.models.heads.class_layers import (
     ClassPairs,
     ClassSpecific,
-    inherit_deltas,
     inherit_logits,
+    inherit_rows,
 )
 from frcnn_cli.models.heads.postprocess import exact_sigmoid
 from frcnn_cli.models.heads.region_networks import ClassifierTail, RegionMlp, RegionNetwork
@@ -87,7 +87,7 @@ class BoxHead(ClassSpecific):
         if deltas and ours.regression == theirs.regression:
             old = source.deltas.state_dict()
             kept = pairs if ours.class_specific_boxes and theirs.class_specific_boxes else []
-            deltas = {name: inherit_deltas(new, old[name], kept) for name, new in deltas.items()}
+            deltas = {name: inherit_rows(new, old[name], kept, 4) for name, new in deltas.items()}
         return {f"logits.{name}": value for name, value in logits.items()} | {
             f"deltas.{name}": value for name, value in deltas.items()
         }

@@ -30,10 +30,13 @@ def inherit_logits(new: Tensor, old: Tensor, pairs: ClassPairs, bins: int = 1) -
 
 
 @torch.no_grad()
-def inherit_deltas(new: Tensor, old: Tensor, pairs: ClassPairs) -> Tensor:
-    """`[4 * C, ...]`. Refining is much the same job for every class, so a new one gets the mean."""
-    old_rows = old.unflatten(0, (-1, 4))
-    rows = old_rows.mean(dim=0, keepdim=True).repeat_interleave(len(new) // 4, dim=0)
+def inherit_rows(new: Tensor, old: Tensor, pairs: ClassPairs, each: int) -> Tensor:
+    """`[each * C, ...]`, of a job that is much the same for every class: a new one gets the mean.
+
+    Refining a box and outlining an object are such jobs.
+    """
+    old_rows = old.unflatten(0, (-1, each))
+    rows = old_rows.mean(dim=0, keepdim=True).repeat_interleave(len(new) // each, dim=0)
     for row, old_row in pairs:
         rows[row] = old_rows[old_row]
     return rows.flatten(0, 1)

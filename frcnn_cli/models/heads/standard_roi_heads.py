@@ -4,7 +4,7 @@ from torch import Tensor
 
 from frcnn_cli.models.config import BoxHeadConfig, TwoStageConfig
 from frcnn_cli.models.heads.box_head import BoxHead
-from frcnn_cli.models.heads.region_loss import RegionLoss
+from frcnn_cli.models.heads.region_loss import Minibatch, RegionLoss
 from frcnn_cli.models.heads.roi_heads import RegionReader, RoIHeads, detect_regions, in_chunks
 from frcnn_cli.models.losses import Losses
 from frcnn_cli.models.parts.box_coder import BoxCoder
@@ -47,7 +47,9 @@ class StandardRoIHeads(RoIHeads):
     def losses(
         self, features: Features, proposals: Proposals, sizes: Tensor, targets: Targets
     ) -> Losses:
-        regions = self.loss.sample(proposals, targets)
+        return self.minibatch_losses(features, self.loss.sample(proposals, targets), targets)
+
+    def minibatch_losses(self, features: Features, regions: Minibatch, targets: Targets) -> Losses:
         scores = self.box_head(self.reader(features)(regions.boxes), regions.boxes)
         return self.loss(scores, regions, targets)
 

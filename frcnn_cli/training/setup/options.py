@@ -7,6 +7,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from frcnn_cli.arguments import require_choice
 from frcnn_cli.console import notice
 from frcnn_cli.data.collection import Collection
 from frcnn_cli.errors import UsageError
@@ -24,11 +25,10 @@ from frcnn_cli.models.config import (
     SearchMode,
 )
 from frcnn_cli.models.config.overrides import Overrides
-from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
-from frcnn_cli.models.config.presets import PRESETS
+from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 from frcnn_cli.models.io.zoo import BUNDLED, CheckpointHints
 from frcnn_cli.precision import Precision
-from frcnn_cli.training.recipe import PRESET_RECIPES
+from frcnn_cli.training.preset_recipes import PRESET_RECIPES
 from frcnn_cli.training.setup.choices import Flip
 
 
@@ -68,8 +68,7 @@ class TrainingOptions:
             "--mode": (self.overrides.mode, SearchMode),
         }
         for option, (value, kind) in choices.items():
-            if value is not None and value not in get_args(kind):
-                raise UsageError(f"{option} takes {', '.join(get_args(kind))}, not '{value}'.")
+            require_choice(option, value, get_args(kind))
         for option, number in {
             "--minutes": self.minutes,
             "--lr": self.learning_rate,

@@ -15,10 +15,11 @@ from frcnn_cli.data.sources import label_ids
 from frcnn_cli.evaluation.proposal_files import read_proposals
 from frcnn_cli.evaluation.scoring import proposals_for
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.config.paper_presets import PAPER_PRESETS
+from frcnn_cli.models.config.preset_names import PAPER_PRESETS
 from frcnn_cli.models.io.zoo import absolute
 from frcnn_cli.proposals.sources import ProposalSource
-from frcnn_cli.training.recipe import PRESET_RECIPES, Recipe, paper_recipe
+from frcnn_cli.training.preset_recipes import PRESET_RECIPES, paper_recipe
+from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig
 from frcnn_cli.training.setup.auto_anchor import (
     fit_anchors,

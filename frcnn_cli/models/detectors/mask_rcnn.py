@@ -1,0 +1,70 @@
+"""Mask R-CNN (He et al., 2017): Faster R-CNN, with a branch that outlines each detection."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from frcnn_cli.models.config import MaskRCNNConfig
+from frcnn_cli.models.detectors.two_stage import TwoStageDetector
+from frcnn_cli.models.heads.mask_head import MaskHead
+from frcnn_cli.models.heads.region_loss import Minibatch
+from frcnn_cli.models.heads.rpn import RegionProposalNetwork
+from frcnn_cli.models.heads.standard_roi_heads import StandardRoIHeads
+from frcnn_cli.models.losses import Loss, Losses
+from frcnn_cli.models.parts.poolers import RoIAlign, build_pooler
+from frcnn_cli.models.structures import Features, FeatureSpec, Prediction, Proposals, Stages
+from frcnn_cli.models.trunk import Trunk
+from frcnn_cli.ops.mask_targets import HAS_MASK, MASK_WINDOWS, MASKS, crop_masks
+from frcnn_cli.ops.matching import Targets
+from frcnn_cli.ops.select import take
+
+
+class MaskRoIHeads(StandardRoIHeads):
+    """Adds `masks [N, K, M, M]`: the probabilities within each detection's box."""
+
+    def __init__(
+        self, spec: FeatureSpec, config: MaskRCNNConfig, class_count: int, pretrained: bool
+    ) -> None:
+        super().__init__(spec, build_pooler(spec, config.pooler), config, class_count, pretrained)
+        self.mask_pooler = RoIAlign(spec, config.mask_head.pooler)
+        self.mask_head = MaskHead(spec.channels, config.mask_head, class_count)
+
+    def mask_logits(self, features: Features, boxes: Tensor, labels: Tensor) -> Tensor:
+        logits = self.mask_head(self.mask_pooler(features, boxes), labels.flatten())
+        return logits.unflatten(0, labels.shape)
+
+    def predict(
+        self, features: Features, proposals: Proposals, sizes: Tensor, threshold: Tensor | float
+    ) -> Prediction:
+        """The branch runs on the final boxes, which are fewer and better (section 3.1)."""
+        found = super().predict(features, proposals, sizes, threshold)
+        masks = self.mask_logits(features, found["boxes"], found["labels"]).sigmoid()
+        return found | {"masks": masks * (found["scores"] > 0)[:, :, None, None]}
+
+    def minibatch_losses(self, features: Features, regions: Minibatch, targets: Targets) -> Losses:
+        losses = super().minibatch_losses(features, regions, targets)
+        return losses | {"mask": self.mask_loss(features, regions, targets)}
+
+    def mask_loss(self, features: Features, regions: Minibatch, targets: Targets) -> Loss:
+        """Binary cross-entropy for each cell, of foreground regions whose object has a mask."""
+        config = self.mask_head.config
+        learns = regions.samples.foreground & targets.extras[HAS_MASK].gather(1, regions.target)
+        order = learns.byte().argsort(dim=1, descending=True, stable=True)[:, : config.regions]
+        learns, target = learns.gather(1, order), regions.target.gather(1, order)
+        boxes = take(regions.boxes, order).detach()
+        logits = self.mask_logits(features, boxes, targets.labels.gather(1, target))
+        masks, windows = targets.extras[MASKS], targets.extras[MASK_WINDOWS]
+        truth = crop_masks(masks, windows, target, boxes, logits.shape[2], config.pooler.aligned)
+        losses = F.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+        return Loss(torch.where(learns, losses.mean(dim=(2, 3)), 0).sum(), learns.sum().float())
+
+    def stages(self) -> Stages:
+        return [*super().stages(), ("mask head", self.mask_logits)]
+
+
+class MaskRCNN(TwoStageDetector):
+    def __init__(self, config: MaskRCNNConfig, class_count: int, pretrained: bool = False):
+        trunk = Trunk(config, pretrained)
+        rpn = RegionProposalNetwork(trunk.spec, config.rpn)
+        roi_heads = MaskRoIHeads(trunk.spec, config, class_count, pretrained)
+        super().__init__(config, trunk, rpn, roi_heads, pretrained)
