@@ -32,6 +32,15 @@ class Provenance:
     """The name of the detector that training started from."""
     seen: ImageRecord | None = None
     """The images that this model and its ancestors trained on, by their content."""
+    validation_mask_map: float | None = None
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """What a model that learnt from tiles needs in order to detect on them."""
+
+    sides: tuple[int, int]
+    """A tile's long and short side, in the image's own pixels."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,8 @@ class ModelInfo:
     format_version: int = FORMAT_VERSION
     only_size: tuple[int, int] | None = None
     """The width and height that a graph exported with `--shape` takes."""
+    tile: Tiling | None = None
+    """Set where the model learnt from tiles, and so should detect on them by default."""
 
     def to_metadata(self) -> dict[str, str]:
         return {
