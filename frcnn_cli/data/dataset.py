@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.content.survey import SURVEY
-from frcnn_cli.detections import Detections
+from frcnn_cli.data.mask_repairs import are_upright_rectangles, quadrilaterals
+from frcnn_cli.data.mask_store import MASK, NONE, MaskStore
+from frcnn_cli.detections import RUN_LENGTHS, Detections
+from frcnn_cli.masks import MaskPatch, decode
 
 OBJECT = np.dtype(
     [
@@ -21,6 +24,7 @@ OBJECT = np.dtype(
         ("area", np.float64),
         ("difficult", np.bool_),
         ("crowd", np.bool_),
+        ("mask", MASK),
     ]
 )
 
@@ -37,6 +41,16 @@ def objects_of_images(
     chosen = objects.take(rows)
     chosen["image"] = owners[rows]
     return chosen
+
+
+def joined_objects(
+    parts: Sequence[tuple[NDArray[np.void], tuple[MaskStore, ...]]],
+) -> tuple[NDArray[np.void], tuple[MaskStore, ...]]:
+    """Objects with the stores of their masks, as one. No mask is copied."""
+    objects = np.concatenate([own for own, _ in parts])
+    firsts = np.cumsum([0, *(len(stores) for _, stores in parts[:-1])], dtype=np.uint32)
+    objects["mask"]["store"] += np.repeat(firsts, [len(own) for own, _ in parts])
+    return objects, tuple(store for _, stores in parts for store in stores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +72,8 @@ class Dataset:
     """Each kind of repair, with the file concerned each time that it was made."""
     fingerprints: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, SURVEY))
     """Each image's `SURVEY` record, which knows it by content once it has been decoded."""
+    mask_stores: tuple[MaskStore, ...] = ()
+    """What the objects' `mask` fields refer to."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -73,7 +89,36 @@ class Dataset:
         """An image's objects in the form that gets drawn."""
         own = self.objects_in(image)
         size = self.sizes[image].tolist()
-        return Detections(own["box"], np.ones(len(own)), own["label"], self.classes, *size)
+        masks = self.run_lengths_in(image)
+        extras = {RUN_LENGTHS: np.array(masks, dtype=object)} if any(masks) else {}
+        return Detections(
+            own["box"], np.ones(len(own)), own["label"], self.classes, *size, extras=extras
+        )
+
+    @property
+    def masked(self) -> NDArray[np.bool_]:
+        """Which of `objects` have a mask."""
+        return self.objects["mask"]["form"] != NONE
+
+    @property
+    def has_outlines(self) -> bool:
+        """Whether there are masks to learn from: of objects, and more than their boxes."""
+        own = self.objects.compress(self.masked & ~self.objects["crowd"])
+        corners = quadrilaterals(own, self.mask_stores, self.sizes)
+        return corners is None or not are_upright_rectangles(corners)
+
+    def run_lengths_in(self, image: int) -> list[str | None]:
+        """For each of `objects_in`: COCO's compressed `counts` in the upright image, or None."""
+        size = tuple(self.sizes[image].tolist())
+        return [
+            self.mask_stores[mask["store"]].run_lengths(mask, size) if mask["form"] else None
+            for mask in self.objects_in(image)["mask"]
+        ]
+
+    def mask_patches_in(self, image: int) -> list[MaskPatch | None]:
+        """As `run_lengths_in`, as pixels. A sliver of a polygon may cover none."""
+        size = tuple(self.sizes[image].tolist())
+        return [None if text is None else decode(text, size) for text in self.run_lengths_in(image)]
 
     def box_counts(self) -> NDArray[np.int64]:
         """By class."""
@@ -125,9 +170,10 @@ class Dataset:
         parts = [part for part in parts if len(part)] or parts[:1]
         if len(parts) == 1:
             return parts[0]
-        ids, paths, sizes, objects, fingerprints = (
+        objects, stores = joined_objects([(part.objects, part.mask_stores) for part in parts])
+        ids, paths, sizes, fingerprints = (
             np.concatenate([getattr(part, name) for part in parts])
-            for name in ("ids", "paths", "sizes", "objects", "fingerprints")
+            for name in ("ids", "paths", "sizes", "fingerprints")
         )
         starts = np.cumsum([0, *map(len, parts[:-1])])
         entries = objects["image"] + np.repeat(starts, [len(part.objects) for part in parts])
@@ -147,4 +193,4 @@ class Dataset:
         whole = Dataset(
             parts[0].classes, ids, paths, sizes, objects, category_ids, dict(repairs), fingerprints
         )
-        return whole.reordered(np.sort(firsts))
+        return replace(whole, mask_stores=stores).reordered(np.sort(firsts))

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.data.class_names import class_key
-from frcnn_cli.data.dataset import OBJECT, objects_of_images
+from frcnn_cli.data.dataset import OBJECT, joined_objects, objects_of_images
+from frcnn_cli.data.mask_store import MaskRecord, MaskStore, no_mask
 from frcnn_cli.data.media.images import Size
 
 LARGEST_FRACTION = 2.0
@@ -39,6 +40,8 @@ class RawObject(NamedTuple):
     name: str
     box: Box
     difficult: bool = False
+    crowd: bool = False
+    mask: MaskRecord = no_mask()
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ class RawLabels:
     """Corners are fractions of the upright image's sides."""
     parents: Sequence[int] = ()
     """The names that only stand above others, and are no classes."""
+    mask_stores: tuple[MaskStore, ...] = ()
+    may_be_rotated_boxes: bool = False
+    """The format writes a rotated box as it does a polygon of four corners."""
 
     @staticmethod
     def gather(
@@ -66,7 +72,7 @@ class RawLabels:
     ) -> "RawLabels":
         names = sorted({each.name for each in objects}, key=class_key)
         labels = {name: label for label, name in enumerate(names)}
-        rows = [(o.image, labels[o.name], o.box, 0, o.difficult, False) for o in objects]
+        rows = [(o.image, labels[o.name], o.box, 0, o.difficult, o.crowd, o.mask) for o in objects]
         return RawLabels(images, names, np.array(rows, dtype=OBJECT), (), inclusive, relative)
 
     def select(self, images: Sequence[int]) -> "RawLabels":
@@ -103,7 +109,7 @@ class RawLabels:
         names: list[str] = []
         parents, objects = [], []
         for part in parts:
-            objects.append(moved := part.objects.copy())
+            objects.append((moved := part.objects.copy(), part.mask_stores))
             moved["image"] += len(images)
             images += part.images
             if not agree:
@@ -113,7 +119,8 @@ class RawLabels:
         if len({image.id for image in images}) < len(images):
             images = [image._replace(id=image.path) for image in images]
         relative = any(part.relative for part in parts)
-        whole = replace(first, images=images, objects=np.concatenate(objects), relative=relative)
+        rows, stores = joined_objects(objects)
+        whole = replace(first, images=images, objects=rows, relative=relative, mask_stores=stores)
         return whole if agree else replace(whole, names=names, category_ids=(), parents=parents)
 
 

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from frcnn_cli.data.download import Remote, fetch, unpack
 from frcnn_cli.data.formats import coco, voc
+from frcnn_cli.data.formats.lists import SEGMENTATION
 from frcnn_cli.data.labels import RawLabels
 from frcnn_cli.files import cache_folder
 
@@ -93,8 +94,10 @@ def _provide(name: str, *, wanted: str | None = None) -> Path:
 
 
 def _read_voc(year: int, split: str) -> RawLabels:
-    archive = f"voc{year}-{'test' if split == 'test' else 'trainval'}"
-    listing = _provide(archive, wanted=f"VOCdevkit/VOC{year}/ImageSets/Main/{split}.txt")
+    name = split.removeprefix(SEGMENTATION)
+    archive = f"voc{year}-{'test' if name == 'test' else 'trainval'}"
+    task = "Main" if name == split else "Segmentation"
+    listing = _provide(archive, wanted=f"VOCdevkit/VOC{year}/ImageSets/{task}/{name}.txt")
     return voc.read_official(listing)
 
 
@@ -108,7 +111,8 @@ def _read_coco(split: str) -> RawLabels:
 
 
 def _voc_splits(year: int, *splits: str) -> Splits:
-    return {split: partial(_read_voc, year, split) for split in splits}
+    names = (*splits, *(SEGMENTATION + split for split in splits))
+    return {name: partial(_read_voc, year, name) for name in names}
 
 
 class NamedSet(NamedTuple):

@@ -12,6 +12,15 @@ from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.content.survey import survey
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.labels import RawLabels
+from frcnn_cli.data.mask_repairs import (
+    ROTATED,
+    are_rectangles,
+    are_upright_rectangles,
+    in_proportion,
+    place_masks,
+    quadrilaterals,
+)
+from frcnn_cli.data.mask_store import NONE
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array
 
@@ -55,12 +64,17 @@ def build_dataset(
     stored = _stored_frames(sizes, stated, facts["orientation"], report)
     if raw.relative:
         boxes *= corners
+        place_masks(objects, sizes, np.ones_like(sizes), np.zeros_like(stored), report)
     else:
         stated = np.where(stored[:, None], sizes, stated)
         _turn_upright(boxes, stored[owners], corners)
-        growth = _growth_since_labelling(raw, boxes, owners, sizes, stated, report)[owners]
-        boxes *= np.tile(growth, 2)
-        objects["area"] *= growth.prod(axis=1)
+        growth = _growth_since_labelling(raw, boxes, owners, sizes, stated, report)
+        boxes *= np.tile(growth, 2)[owners]
+        objects["area"] *= growth.prod(axis=1)[owners]
+        place_masks(objects, sizes, (sizes / growth).round().clip(max=2**31 - 1), stored, report)
+    if raw.may_be_rotated_boxes and _are_rotated_boxes(objects, raw, sizes):
+        report(ROTATED, owners[objects["mask"]["form"] != NONE])
+        objects["mask"]["form"] = NONE
 
     clipped = boxes.clip(0, corners)
     empty |= (clipped[:, :2] >= clipped[:, 2:]).any(axis=1)
@@ -77,12 +91,19 @@ def build_dataset(
         ids=np.array([image.id for image in raw.images], dtype=str),
         paths=np.array([image.path for image in raw.images], dtype=str),
         sizes=sizes,
-        objects=objects[~empty] if empty.any() else objects,
+        objects=objects.compress(~empty) if empty.any() else objects,
         category_ids=_category_ids(raw, labels),
         repairs=dict(repairs),
         fingerprints=facts,
+        mask_stores=raw.mask_stores,
     )
     return dataset, problems
+
+
+def _are_rotated_boxes(objects: NDArray[np.void], raw: RawLabels, sizes: Array) -> bool:
+    masked = objects.compress(objects["mask"]["form"] != NONE)
+    corners = quadrilaterals(masked, raw.mask_stores, sizes)
+    return corners is not None and not are_upright_rectangles(corners) and are_rectangles(corners)
 
 
 def _survey(raw: RawLabels, decode: bool) -> tuple[NDArray[np.void], dict[str, str]]:
@@ -158,8 +179,7 @@ def _growth_since_labelling(
             "after labelling?"
         )
     factors = sizes / np.maximum(stated, 1)
-    in_proportion = abs(stated[:, ::-1] * factors - sizes[:, ::-1]).min(axis=1) <= 1
-    scales = np.where(in_proportion, factors[:, 0].round(2), 0)
+    scales = np.where(in_proportion(sizes, stated), factors[:, 0].round(2), 0)
     resized = np.zeros(len(sizes), bool)
     for scale in np.unique(scales[differs & ~swapped]):
         alike = differs & ~swapped & (scales == scale)

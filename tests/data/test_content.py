@@ -55,7 +55,7 @@ def saved(folder, pictures, quality=90, names=None):
     for number, (image, boxes) in enumerate(pictures):
         paths.append(f"{folder}/{names[number] if names else number}.jpg")
         image.save(paths[-1], quality=quality)
-        objects += [(number, 0, box, 0, 0, 0) for box in boxes if min(box[2:] - box[:2]) > 1]
+        objects += [(number, 0, box, 0, 0, 0, 0) for box in boxes if min(box[2:] - box[:2]) > 1]
     rows, problems = survey(paths)
     assert not problems
     names, objects = np.array(paths), np.array(objects, OBJECT)
@@ -341,7 +341,7 @@ def test_signatures_stay_as_model_files_hold_them():
     pixels = (np.arange(48 * 64 * 3).reshape(48, 64, 3) ** 2 // 40_000 % 256).astype(np.uint8)
     Image.fromarray(pixels).save("a.png")
     rows, _ = survey(["a.png"])
-    objects, names = np.array([(0, 0, (4, 8, 30, 40), 0, 0, 0)], OBJECT), np.array(["a.png"])
+    objects, names = np.array([(0, 0, (4, 8, 30, 40), 0, 0, 0, 0)], OBJECT), np.array(["a.png"])
     dataset = Dataset(("Airplane",), names, names, rows["size"], objects, fingerprints=rows)
     released = [31, -77, 39, 5, -24, -11, 43, -12, 3, 49]
     assert signatures(dataset)[0, ::4].tolist() == pytest.approx(released, abs=1)

@@ -15,7 +15,9 @@ def pool_of(seed, photos, labels=None):
     digests = np.random.default_rng(seed).integers(2**64, size=photos.max() + 1, dtype=np.uint64)
     rows["digest"], rows["size"] = digests[photos], 100
     labels = labels or [[0]] * len(photos)
-    objects = [(n, label, (1, 1, 9, 9), 64, 0, 0) for n, own in enumerate(labels) for label in own]
+    objects = [
+        (n, label, (1, 1, 9, 9), 64, 0, 0, 0) for n, own in enumerate(labels) for label in own
+    ]
     names, objects = np.arange(len(photos)).astype(str), np.array(objects, OBJECT)
     return Dataset(tuple("abcdefgh"), names, names, rows["size"], objects, fingerprints=rows)
 

@@ -4,6 +4,7 @@ import codecs
 import mmap
 import os
 import re
+from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -11,10 +12,13 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import OBJECT
+from frcnn_cli.data.formats.coco_masks import read_masks
 from frcnn_cli.data.formats.mentions import locate_images, splits_of_files
 from frcnn_cli.data.labels import RawImage, RawLabels, Reading
+from frcnn_cli.data.mask_store import POLYGONS, RUNS, MaskCollector, MaskStore, bounds
 from frcnn_cli.data.text import parse_json, read_text
 from frcnn_cli.data.tree import Tree, split_name
 from frcnn_cli.errors import FrcnnError
@@ -24,7 +28,6 @@ _Side = Annotated[float, msgspec.Meta(gt=-(2**31), lt=2**31)]
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 
 
-# Declaring only these fields lets the parser skip the outlines, which are most of a file.
 class _Image(msgspec.Struct, gc=False):
     id: Id
     file_name: str = ""
@@ -35,7 +38,8 @@ class _Image(msgspec.Struct, gc=False):
 class _Annotation(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
-    bbox: tuple[float, float, float, float]
+    bbox: tuple[float, ...] | None = None
+    segmentation: msgspec.Raw = msgspec.Raw(b"null")
     area: float | None = None
     iscrowd: bool | None = None
 
@@ -121,9 +125,16 @@ def read_file(path: Path) -> RawLabels:
     objects = np.zeros(len(rows), dtype=OBJECT)
     objects["image"] = _places(rows, "image_id", [image.id for image in images], path)
     objects["label"] = _places(rows, "category_id", category_ids, path)
-    objects["box"] = np.fromiter(chain.from_iterable(row.bbox for row in rows), float).reshape(
-        -1, 4
+    masks = MaskCollector()
+    objects["mask"] = read_masks(map(attrgetter("segmentation"), rows), masks)
+    stores = masks.stores()
+    boxes = (
+        row.bbox
+        if row.bbox and len(row.bbox) == 4
+        else _box_of_mask(at, row, objects, stores, path)
+        for at, row in enumerate(rows)
     )
+    objects["box"] = np.fromiter(chain.from_iterable(boxes), float).reshape(-1, 4)
     if len(rows) and objects["box"].max() <= 1 and (objects["box"] % 1).any():
         raise FrcnnError(
             f"{path}: its boxes are fractions of the image, and COCO's are [x, y, width, height] "
@@ -142,7 +153,18 @@ def read_file(path: Path) -> RawLabels:
         for at, each in enumerate(file.categories)
         if not uses[at] and each.name in above and each.name != each.supercategory
     ]
-    return RawLabels(images, names, objects, category_ids, parents=parents)
+    return RawLabels(images, names, objects, category_ids, parents=parents, mask_stores=stores)
+
+
+def _box_of_mask(
+    at: int, row: _Annotation, objects: NDArray[np.void], stores: Sequence[MaskStore], path: Path
+) -> list[float]:
+    if row.bbox or objects["mask"]["form"][at] not in (POLYGONS, RUNS):
+        raise FrcnnError(
+            f"{path}: not COCO labels: annotations[{at}] needs a bbox of [x, y, width, height]"
+        )
+    x1, y1, x2, y2 = bounds(stores[0], objects["mask"][at])
+    return [x1, y1, x2 - x1, y2 - y1]
 
 
 def _places(rows: list[_Annotation], field: str, declared: list[str], path: Path) -> list[int]:

@@ -14,6 +14,8 @@ from frcnn_cli.errors import FrcnnError
 LEAST_LISTED = 0.8
 """Lists that lie loose in a folder and cover less of it are left over from an earlier state."""
 UNLISTED, IN_NO_SPLIT = "unlisted", "in none of the listed splits"
+SEGMENTATION = "segmentation-"
+"""Starts the names of the lists in `ImageSets/Segmentation`, which hold the images with masks."""
 
 
 def read_lists(

@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from frcnn_cli.data.formats.lists import split_up
+from frcnn_cli.data.formats.voc_masks import FOLDER, mask_files, with_masks
 from frcnn_cli.data.labels import RawImage, RawLabels, RawObject, Reading
 from frcnn_cli.data.pairing.by_stem import pair_by_stem
 from frcnn_cli.data.text import parse_number, parse_size, read_lines
@@ -32,6 +33,9 @@ def read(tree: Tree) -> Reading | None:
     whole = whole.select(
         [at for at, image in enumerate(whole.images) if image.label_file not in reading.unused]
     )
+    masks = mask_files(whole, tree.images)
+    whole = with_masks(whole, masks)
+    reading.support += masks.values()
     split_up(tree, whole, [str(image.label_file) for image in whole.images], reading)
     return reading
 
@@ -44,7 +48,7 @@ def read_official(listing: Path) -> RawLabels:
         image._replace(id=id, path=str(kit / "JPEGImages" / f"{id}.jpg"))
         for id, image in zip(ids, labels.images, strict=True)
     ]
-    return labels
+    return with_masks(labels, mask_files(labels, map(str, (kit / FOLDER).glob("*.png"))))
 
 
 def _is_voc(path: str) -> bool:

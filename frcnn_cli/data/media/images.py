@@ -69,7 +69,7 @@ def _open(path: Path) -> ImageFile.ImageFile:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         with _open(path) as image:
             yield image
@@ -93,7 +93,7 @@ def _header(image: Image.Image) -> Header:
 
 
 def read_header(path: Path) -> Header:
-    with _opened(path) as image:
+    with opened(path) as image:
         return _header(image)
 
 
@@ -130,7 +130,7 @@ def load_picture(
     if not isinstance(source, str | os.PathLike):
         raise FrcnnError(f"Expected a path, a Pillow image or an array, not {type(source)}.")
     path = Path(source)
-    with _opened(path) as file:
+    with opened(path) as file:
         if file.width * file.height > max_megapixels * 1e6:
             raise FrcnnError(
                 f"{path}: {file.width}x{file.height} is above the limit of {max_megapixels:g} "
@@ -176,7 +176,7 @@ def _with_low_bytes(path: Path, file: ImageFile.ImageFile) -> Image.Image:
 
     Decoding again with the byte order reversed gives the low byte.
     """
-    with _opened(path) as again:
+    with opened(path) as again:
         mode = _raw_mode(again.tile[0])
         mode = mode[:-1] + ("L" if mode.endswith("B") else "B")
         again.tile = [
