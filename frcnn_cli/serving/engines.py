@@ -1,6 +1,8 @@
 """Choosing the back end that finishes a job soonest."""
 
+import dataclasses
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,6 +11,7 @@ from frcnn_cli.arguments import require_choice
 from frcnn_cli.console import notice
 from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.exporting.mask_branch import branch_of, write_apart, write_joined
 from frcnn_cli.inference.backends.base import Backend
 from frcnn_cli.inference.backends.openvino_backend import (
     OpenVinoBackend,
@@ -45,6 +48,7 @@ class Job(NamedTuple):
     engine: str
     precision: Precision
     patient: bool = False
+    masks: bool = False
 
     def repays(self, least_images: int) -> bool:
         return self.patient or (self.images or 0) >= least_images
@@ -83,13 +87,12 @@ def open_backend(
         if device not in ("auto", "cpu"):
             raise UsageError("--engine openvino runs on the CPU only.")
         device = "cpu"
-    job = Job(files, device, images, engine, precision, patient)
+    job = Job(files, device, images, engine, precision, patient, masks)
     if not (backend := _ready_graph(job)):
         backend = _open_weights(job)
         release_freed_memory()
     if masks and not backend.info.config.masks:
         raise UsageError(f"{files.name} has no mask head. Train one with --arch mask-rcnn.")
-    backend.gives_masks = masks
     return backend
 
 
@@ -145,6 +148,7 @@ def _open_weights(job: Job) -> Backend:
 
     from frcnn_cli.inference.backends.torch_backend import TorchBackend
     from frcnn_cli.models.io.model_file import load_any
+    from frcnn_cli.models.transfer import reconfigure
 
     model, info = load_any(job.files)
     if saves_memory and info.config.has_light_backbone:
@@ -157,6 +161,9 @@ def _open_weights(job: Job) -> Backend:
             return _open_export(job._replace(device=device), model, info)
         except (FrcnnError, OSError) as error:
             notice(f"Staying with PyTorch: {error}")
+    if info.config.masks and not job.masks:
+        info = dataclasses.replace(info, config=info.config.without_masks())
+        model = reconfigure(model, info.config, len(info.classes))
     long_job = job.images is None or job.images >= IMAGES_FOR_CPU_LAYERS
     graphs = job.engine == "cuda-graphs"
     if half and device == "cpu":
@@ -178,6 +185,22 @@ def _open_export(job: Job, model: "DetectionModel", info: ModelInfo) -> Backend:
 
 
 def _open_graph(graph: Path, job: Job) -> Backend:
+    """With the mask branch if the job asks for masks, and otherwise without it."""
+    if job.masks and branch_of(graph).exists():
+        return _open_rewritten(write_joined, graph, job)
+    backend = _load_graph(graph, job)
+    if backend.info.config.masks and not job.masks:
+        return _open_rewritten(write_apart, graph, job)
+    return backend
+
+
+def _open_rewritten(rewrite: Callable[[Path, Path], None], graph: Path, job: Job) -> Backend:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        rewrite(graph, rewritten := Path(folder, graph.name))
+        return _load_graph(rewritten, job)
+
+
+def _load_graph(graph: Path, job: Job) -> Backend:
     if (device := resolve_device(job.device)) == "mps":
         if job.device == "mps":
             raise UsageError("A graph cannot run on mps. Use --device cpu, or the .safetensors.")
@@ -192,7 +215,7 @@ def _open_graph(graph: Path, job: Job) -> Backend:
     if job.device == "auto" and device != "cpu":
         with suppress(FrcnnError):
             return OnnxBackend(graph, device, job.images or 1)
-        return _open_graph(graph, job._replace(device="cpu"))
+        return _load_graph(graph, job._replace(device="cpu"))
     return OnnxBackend(graph, device, job.images or 1)
 
 

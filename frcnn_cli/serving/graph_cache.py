@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from frcnn_cli import __version__
+from frcnn_cli.exporting.mask_branch import branch_of, write_apart
 from frcnn_cli.files import cache_folder, replacing
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.io.zoo import ModelFiles
@@ -35,9 +36,13 @@ class CachedGraph:
 
     def store(self, graph: Path, config: ModelConfig) -> Path:
         path = self._favoured if config.favours_onnx else self._slower
-        with replacing(path) as scratch:
-            shutil.copyfile(graph, scratch)
+        if config.masks:
+            write_apart(graph, path)
+        else:
+            with replacing(path) as scratch:
+                shutil.copyfile(graph, scratch)
         newest_first = sorted(path.parent.glob("*.onnx"), key=lambda each: -each.stat().st_mtime)
         for old in newest_first[MOST_GRAPHS:]:
             old.unlink(missing_ok=True)
+            branch_of(old).unlink(missing_ok=True)
         return path

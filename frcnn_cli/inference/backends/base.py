@@ -19,7 +19,7 @@ from frcnn_cli.data.media.images import (
     plain_jpeg_size,
     read_header,
 )
-from frcnn_cli.detections import MASKS, Detections
+from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array
 from frcnn_cli.machine import usable_cores
@@ -84,8 +84,6 @@ class Backend(ABC):
     description: str
     half = False
     """Whether the layers compute in 16 bits."""
-    gives_masks = True
-    """Otherwise a model's masks are left out of its detections."""
     workers = 1
     """How many threads should call `detect` at once for the most images a second."""
 
@@ -132,8 +130,6 @@ class Backend(ABC):
             ranked = proposals[: outside.count] if len(proposals) else np.zeros((1, 4))
             proposals = (ranked / growth).astype(np.float32)[None]
         outputs = self.run(np.asarray(image)[None], proposals)
-        if not self.gives_masks:
-            outputs.pop(MASKS, None)
         mask_head = self.info.config.masks
         count, slots = int(outputs.pop("counts")[0]), outputs["scores"].shape[1]
         found = {name: values[0, :count] for name, values in outputs.items()}
