@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class Metric(StrEnum):
     COCO_AP = "coco-ap"
+    COCO_MASK_AP = "coco-mask-ap"
     VOC07 = "voc07"
     VOC12 = "voc12"
     IMAGENET_LOC = "imagenet-loc"
@@ -49,6 +50,10 @@ def evaluate(
         Metric | None, typer.Option(help="How to score.", show_default="the dataset's own")
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first N images.")] = None,
+    tile: Annotated[
+        bool | None,
+        typer.Option(help="Look in tiles, for small objects.", show_default="as the model learnt"),
+    ] = None,
     report: Annotated[bool, typer.Option("--report", help="Explain the score on a page.")] = False,
     save_results: Annotated[
         bool, typer.Option("--save-results", help="Write the detections, or the proposals.")
@@ -95,6 +100,7 @@ def evaluate(
         split=split,
         metric=metric.value if metric else None,
         limit=limit,
+        tile=tile,
         report=report,
         save_results=save_results,
         out=out,

@@ -1,13 +1,12 @@
 """COCO's twelve statistics, computed by hotcoco, which the tests hold equal to pycocotools."""
 
-from typing import Any
-
 import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.evaluation.results import Score
+from frcnn_cli.evaluation.results import MASK_AP, Score, has_masks
+from frcnn_cli.evaluation.segmentations import as_rles, true_rles
 from frcnn_cli.geometry import to_xywh
 
 STANDARD_LIMIT = 100
@@ -29,13 +28,39 @@ def detection_limit(dataset: Dataset) -> int:
     return limit
 
 
-def coco_score(dataset: Dataset, results: NDArray[np.void]) -> Score:
-    if not len(dataset.objects):
-        return Score("coco-ap", None, {})
-    limit = detection_limit(dataset)
-    truth = hotcoco.COCO(as_coco(dataset))
+def ignored_objects(dataset: Dataset, masks: bool = False) -> NDArray[np.bool_]:
+    """Those that need not be found. A detection on one counts neither for nor against."""
+    ignored = dataset.objects["crowd"] | dataset.objects["difficult"]
+    return ignored | ~dataset.masked if masks else ignored
+
+
+def evaluator(dataset: Dataset, results: NDArray[np.void], masks: bool) -> hotcoco.COCOeval:
+    """The ids of its objects and detections are their rows, counted from 1."""
+    objects = dataset.objects
+    sizes = enumerate(dataset.sizes.tolist())
+    truth = hotcoco.COCO.from_arrays(
+        [{"id": image, "width": width, "height": height} for image, (width, height) in sizes],
+        [{"id": label, "name": str(label)} for label in range(len(dataset.classes))],
+        objects["image"],
+        objects["label"],
+        to_xywh(objects["box"]),
+        area=objects["area"],
+        iscrowd=ignored_objects(dataset, masks),  # COCO's one way to ignore an object.
+        segmentation=[*true_rles(dataset)] if masks else None,
+    )
     rows = [results["image"], to_xywh(results["box"]), results["score"], results["label"]]
-    evaluation = hotcoco.COCOeval(truth, truth.load_res(np.column_stack(rows)), "bbox")
+    rles = as_rles(dataset, results["image"], results["mask"]) if masks and len(results) else None
+    found = truth.load_res(np.column_stack(rows), segmentation=[*rles] if rles else None)
+    if has_masks(results) and len(results):
+        found.update_anns(ids=np.arange(len(results)) + 1, area=results["area"])
+    return hotcoco.COCOeval(truth, found, "segm" if masks else "bbox")
+
+
+def coco_score(dataset: Dataset, results: NDArray[np.void], masks: bool = False) -> Score:
+    metric = MASK_AP if masks else "coco-ap"
+    if not len(dataset.objects):
+        return Score(metric, None, {})
+    limit, evaluation = detection_limit(dataset), evaluator(dataset, results, masks)
     evaluation.params.max_dets = [1, 10, limit]
     evaluation.evaluate()
     evaluation.accumulate()
@@ -53,32 +78,9 @@ def coco_score(dataset: Dataset, results: NDArray[np.void]) -> Score:
     }
     per_class = {name: _mean(precision[..., at, 0]) for at, name in enumerate(dataset.classes)}
     measured = {name: value for name, value in per_class.items() if value is not None}
-    return Score("coco-ap", stats["AP"], measured, stats)
+    return Score(metric, stats["AP"], measured, stats)
 
 
 def _mean(values: NDArray[np.float64]) -> float | None:
     measured = values[values > -1]
     return float(measured.mean()) if measured.size else None
-
-
-def as_coco(dataset: Dataset) -> dict[str, Any]:
-    objects = dataset.objects
-    # Marking as a crowd is COCO's one way to ignore an object.
-    ignored = (objects["crowd"] | objects["difficult"]).astype(int)
-    columns = (
-        objects["image"],
-        objects["label"],
-        to_xywh(objects["box"]),
-        objects["area"],
-        ignored,
-    )
-    keys = ("id", "image_id", "category_id", "bbox", "area", "iscrowd")
-    rows = zip(range(1, len(objects) + 1), *(column.tolist() for column in columns), strict=True)
-    return {
-        "images": [
-            {"id": image, "width": width, "height": height}
-            for image, (width, height) in enumerate(dataset.sizes.tolist())
-        ],
-        "categories": [{"id": label, "name": str(label)} for label in range(len(dataset.classes))],
-        "annotations": [dict(zip(keys, row, strict=True)) for row in rows],
-    }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from frcnn_cli.console import notice
 from frcnn_cli.data.class_names import VOC_CLASSES, match_classes
@@ -12,8 +13,8 @@ from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.formats.coco import Id
 from frcnn_cli.evaluation.image_index import digest_if_present, is_number
 from frcnn_cli.evaluation.out_folder import MARK
-from frcnn_cli.evaluation.results import Predictions
-from frcnn_cli.evaluation.saved_records import Box
+from frcnn_cli.evaluation.results import Predictions, has_masks
+from frcnn_cli.evaluation.segmentations import as_rles
 from frcnn_cli.files import write_file
 from frcnn_cli.geometry import to_xywh
 
@@ -23,8 +24,9 @@ HEADER_KEY = "frcnn"
 class CocoResult(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
-    bbox: Box
     score: float
+    bbox: list[float] = []
+    segmentation: Any = None
 
 
 class Header(msgspec.Struct):
@@ -67,11 +69,21 @@ def write_coco_results(
         {"image_id": image_ids[image], "category_id": category_ids[label], "bbox": box, "score": p}
         for image, label, box, p in zip(*(column.tolist() for column in columns), strict=True)
     ]
+    if has_masks(table):
+        rles = as_rles(dataset, table["image"], table["mask"])
+        # Results that came without boxes go without, or they would be sorted into other sizes.
+        had_boxes = np.array_equal(table["area"], columns[2][:, 2:].prod(axis=1))
+        for row, rle in zip(rows, rles, strict=True):
+            row["segmentation"] = rle
+            if not had_boxes:
+                del row["bbox"]
     digests = map(digest_if_present, dataset.paths.tolist())
     images = dict(zip(dataset.ids.tolist(), digests, strict=True))
     header = Header(MARK, split, seen_in_training, categories, images, empty=not rows)
     any_category = _as_written(next(iter(categories)))
     nothing = {"image_id": image_ids[0], "category_id": any_category, "bbox": [0] * 4, "score": 0}
+    if has_masks(table):
+        nothing["segmentation"] = [[0] * 6]
     rows[:1] = [{HEADER_KEY: msgspec.structs.asdict(header), **(rows[0] if rows else nothing)}]
     write_file(path, json.dumps(rows, separators=(",", ":")).encode())
 

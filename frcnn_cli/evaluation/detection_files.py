@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from frcnn_cli.console import counted
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.formats.coco import id_text
@@ -18,8 +20,14 @@ from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.coco_results import HEADER_KEY, CocoResult, Header, category_names
 from frcnn_cli.evaluation.image_index import ImageIndex
 from frcnn_cli.evaluation.image_matching import NOWHERE, SavedImage, match_images
-from frcnn_cli.evaluation.results import RESULT, Predictions
+from frcnn_cli.evaluation.results import MASK_AP, RESULT, Predictions, with_masks
 from frcnn_cli.evaluation.saved_records import Box, checked, json_records, left_out, starts_with
+from frcnn_cli.evaluation.segmentations import (
+    MaskedImages,
+    as_rles,
+    bounds_and_areas,
+    saved_run_lengths,
+)
 
 _COMP4_NAME = re.compile(r"comp\d.*?_det_[a-z]+_(.+)\.txt", re.IGNORECASE)
 _HIGH_THRESHOLD = 0.25
@@ -29,6 +37,7 @@ class _Detection(msgspec.Struct, gc=False):
     label: str
     box: Box
     score: float
+    mask: Any = None
 
 
 class _DetectRecord(msgspec.Struct):
@@ -58,6 +67,10 @@ class SavedDetections:
     """Each class's label; in COCO results, each category id's."""
     rows: list[tuple[int, int, Box, float]] = field(default_factory=list)
     """As `RESULT`, indexing `images` and `classes`."""
+    masks: dict[int, Any] = field(default_factory=dict)
+    """By row, each segmentation as it was written."""
+    boxless: list[int] = field(default_factory=list)
+    """The rows that have a mask alone."""
     is_coco: bool = False
     lists_images: bool = False
     """It names every image that was looked at, and not only those with a detection."""
@@ -76,7 +89,9 @@ class SavedDetections:
             saved._add_json()
         return saved
 
-    def _add(self, image: int, name: str, box: Box, score: float) -> None:
+    def _add(self, image: int, name: str, box: Box, score: float, mask: Any = None) -> None:
+        if mask:
+            self.masks[len(self.rows)] = mask
         self.rows.append((image, self.classes.setdefault(name, len(self.classes)), box, score))
 
     def _image_with_id(self, id: str, digest: str | None = None) -> int:
@@ -110,7 +125,7 @@ class SavedDetections:
                     frames.append(f"frame {each.frame} of {each.image}")
                     continue
                 for found in each.detections:
-                    self._add(len(self.images), found.label, found.box, found.score)
+                    self._add(len(self.images), found.label, found.box, found.score, found.mask)
                 self.images.append(SavedImage(each.image, each.digest, each.width, each.height))
         self.notes += left_out(frames, "video frame", "(only images are scored)")
         if not (self.is_coco or self.images):
@@ -125,12 +140,24 @@ class SavedDetections:
             for id, digest in self.header.images.items():
                 self._image_with_id(id, digest)
         for each in checked(records, list[CocoResult], place):
-            x, y, width, height = each.bbox
+            if not each.bbox and each.segmentation:
+                self.boxless.append(len(self.rows))
+            elif len(each.bbox) != 4:
+                raise FrcnnError(
+                    f"{place}: not a list of detections: one of image {each.image_id} has "
+                    "neither a `bbox` of four numbers nor a `segmentation`."
+                )
+            x, y, width, height = each.bbox or (0, 0, 0, 0)
             image, box = self._image_with_id(id_text(each.image_id)), (x, y, x + width, y + height)
-            self._add(image, id_text(each.category_id), box, each.score)
+            self._add(image, id_text(each.category_id), box, each.score, each.segmentation)
 
-    def match(self, dataset: Dataset, roots: Sequence[Path] = ()) -> MatchedDetections:
-        """Find each image in `dataset`. `roots` are as for `ImageIndex`."""
+    def match(
+        self, dataset: Dataset, roots: Sequence[Path] = (), masks: bool = False
+    ) -> MatchedDetections:
+        """Find each image in `dataset`. `roots` are as for `ImageIndex`.
+
+        With `masks`, every detection must have one.
+        """
         table = np.array(self.rows, dtype=RESULT)
         if not (np.isfinite(table["box"]).all() and np.isfinite(table["score"]).all()):
             raise FrcnnError(f"{self.path}: a box or a score is not a finite number.")
@@ -156,13 +183,32 @@ class SavedDetections:
                 "No detection has a low score; AP is higher from a list cut at 0.01 (--score 0.01)."
             )
         table["image"] = np.array(images, dtype=np.int64)[table["image"]]
+        if masks or self.boxless:
+            table = self._with_masks(table, dataset)
         table = table[table["image"] != NOWHERE]
         if self.lists_images:
             covered = np.setdiff1d(images, [NOWHERE])
-            unseen = np.delete(dataset.paths, covered).tolist()
+            wanted = MaskedImages.of(dataset).chosen if masks else np.ones(len(dataset), bool)
+            unseen = np.delete(dataset.paths, covered)[np.delete(wanted, covered)].tolist()
             notes += left_out(unseen, "image", f"of the split that {self.path} does not cover")
             dataset, table["image"] = dataset.subset(covered), covered.searchsorted(table["image"])
         return MatchedDetections(dataset, Predictions(table, classes), self.notes + notes)
+
+    def _with_masks(self, table: NDArray[np.void], dataset: Dataset) -> NDArray[np.void]:
+        rows = np.flatnonzero(table["image"] != NOWHERE).tolist()
+        if lacking := sum(row not in self.masks for row in rows):
+            raise FrcnnError(
+                f"{self.path}: {lacking:,} of {counted(len(rows), 'detection')} have no mask. "
+                f"`detect --masks` and `eval --metric {MASK_AP} --save-results` save them."
+            )
+        table, sizes = with_masks(table, [None] * len(table)), dataset.sizes.tolist()
+        for row, image in zip(rows, table["image"][rows].tolist(), strict=True):
+            place = f"{self.path}, image {dataset.ids[image]}"
+            table["mask"][row] = saved_run_lengths(self.masks[row], sizes[image], place)
+        boxless = np.intersect1d(rows, self.boxless).astype(np.int64)
+        rles = as_rles(dataset, table["image"][boxless], table["mask"][boxless])
+        table["box"][boxless], table["area"][boxless] = bounds_and_areas(rles)
+        return table
 
     def _class_names(self, dataset: Dataset) -> tuple[str, ...]:
         if not (self.is_coco and self.classes):

@@ -121,7 +121,7 @@ class Report:
         return markup.section("Confusion", self._chart("confusion", png))
 
     def _sizes(self, results: NDArray[np.void]) -> str:
-        stats = coco_score(self.dataset, results).stats
+        stats = coco_score(self.dataset, results, self.score.metric == "coco-mask-ap").stats
         sizes = {size: stats[f"AP_{size}"] for size in ("small", "medium", "large")}
         measured = {size: value for size, value in sizes.items() if value is not None}
         png = bar_chart("COCO AP by size: under 32, to 96, over 96 pixels", measured, "%.3f")

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
+from frcnn_cli.geometry import to_xywh
 
-METRICS = ("coco-ap", "voc07", "voc12", "imagenet-loc", "recall")
+MASK_AP = "coco-mask-ap"
+METRICS = ("coco-ap", MASK_AP, "voc07", "voc12", "imagenet-loc", "recall")
 _NOT_AP = {
     "recall": ("Recall at IoU 0.5", "recall"),
     "imagenet-loc": ("Top-5 localisation accuracy", "accuracy"),
@@ -20,6 +22,22 @@ RESULT = np.dtype(
     [("image", np.int64), ("label", np.int64), ("box", np.float64, 4), ("score", np.float64)]
 )
 """`image` and `label` index the dataset's images and classes."""
+MASK_RESULT = np.dtype([*RESULT.descr, ("area", np.float64), ("mask", object)])
+"""With COCO's compressed run lengths. `area` is what sorts a detection by size: as in
+pycocotools, that of its box, unless it was saved without one."""
+
+
+def has_masks(results: NDArray[np.void]) -> bool:
+    return results.dtype == MASK_RESULT
+
+
+def with_masks(results: NDArray[np.void], run_lengths: Sequence[str | None]) -> NDArray[np.void]:
+    """`RESULT` rows as `MASK_RESULT` rows."""
+    table = np.zeros(len(results), MASK_RESULT)
+    for name in RESULT.names or ():
+        table[name] = results[name]
+    table["area"], table["mask"] = to_xywh(table["box"])[:, 2:].prod(axis=1), run_lengths
+    return table
 
 
 @dataclass(frozen=True)
@@ -52,7 +70,7 @@ class Predictions:
     """All that a detector found in a dataset, whether or not the dataset knows its classes."""
 
     table: NDArray[np.void]
-    """`RESULT` rows, whose labels index `classes`."""
+    """`RESULT` or `MASK_RESULT` rows, whose labels index `classes`."""
     classes: tuple[str, ...]
 
     @staticmethod
@@ -64,10 +82,18 @@ class Predictions:
             table["label"] = np.concatenate([each.class_ids for each in found])
             table["box"] = np.concatenate([each.boxes for each in found])
             table["score"] = np.concatenate([each.scores for each in found])
+        if any(each.has_masks for each in found):
+            table = with_masks(table, [text for each in found for text in each.run_lengths()])
         return Predictions(table, found[0].classes if found else ())
 
     def where(self, kept: NDArray[np.bool_]) -> "Predictions":
         return Predictions(self.table[kept], self.classes)
+
+    def of_images(self, chosen: NDArray[np.bool_]) -> "Predictions":
+        """Numbered as in `dataset.where(chosen)`."""
+        table = self.table[chosen[self.table["image"]]]
+        table["image"] = (np.cumsum(chosen) - 1)[table["image"]]
+        return Predictions(table, self.classes)
 
     def within(self, classes: Sequence[str]) -> NDArray[np.void]:
         """The rows of these `classes`, with labels that index them."""

@@ -15,7 +15,7 @@ from frcnn_cli.evaluation.localisation import is_guess
 from frcnn_cli.evaluation.out_folder import OutFolder
 from frcnn_cli.evaluation.proposal_files import write_proposals
 from frcnn_cli.evaluation.recall import recall_score
-from frcnn_cli.evaluation.results import METRICS, Predictions, Score
+from frcnn_cli.evaluation.results import MASK_AP, METRICS, Predictions, Score
 from frcnn_cli.evaluation.scoring import score_table
 from frcnn_cli.files import new_run_folder
 from frcnn_cli.models.config import WITH_RPN, SearchMode
@@ -73,6 +73,7 @@ def evaluate(
     split: str | None = None,
     metric: str | None = None,
     limit: int | None = None,
+    tile: bool | None = None,
     report: bool = False,
     save_results: bool = False,
     out: NameOrPath | None = None,
@@ -121,13 +122,20 @@ def evaluate(
         box_regression=box_regression,
     )
     data = DatasetOptions(
-        as_list("--dataset", dataset), existing_path("--images", images), split, limit
+        as_list("--dataset", dataset),
+        existing_path("--images", images),
+        split,
+        limit,
+        metric == MASK_AP,
     )
     is_recall = metric == "recall"
 
+    if tile and is_recall:
+        raise UsageError("--tile is for detections, and --metric recall scores proposals.")
+
     outputs: Outputs | None
     if saved:
-        if overrides != Overrides() or hints != checkpoint_hints():
+        if tile or overrides != Overrides() or hints != checkpoint_hints():
             raise UsageError("Saved detections are scored as they are; those options need a model.")
         outputs = saved_outputs(saved, data, as_proposals=is_recall)
     else:
@@ -135,7 +143,7 @@ def evaluate(
         files = chosen_or_newest(as_typed(model) if model else None, hints) if needs_model else None
         if files and proposals == "rpn" and (arch := info_of(files).config.arch) not in WITH_RPN:
             raise UsageError(f"{files.name} is a {arch}, which has no RPN.")
-        predictor = Predictor(files, overrides, listed, engine, precision, device, devices)
+        predictor = Predictor(files, overrides, listed, engine, precision, device, devices, tile)
         outputs = predictor.propose(data) if is_recall else predictor.detect(data)
     if outputs is None:
         return None
@@ -195,7 +203,9 @@ def _write_report(outputs: Outputs, score: Score, notes: list[str], folder: OutF
     dataset, boxes, test = outputs.dataset, outputs.boxes, outputs.test
     subject = f"{outputs.origin} against {Path(test.source.name).name} ({test.split})"
     images = describe_images(len(dataset), outputs.seen_in_training)
-    report = Report(folder, dataset, score, [f"{subject}. {images}.", *outputs.notes, *notes])
+    report = Report(
+        folder, dataset, score, [f"{subject}. {images}.", *outputs.notes, *test.notes, *notes]
+    )
     if isinstance(boxes, Predictions):
         path = report.of_detections(boxes.within(dataset.classes))
     else:

@@ -15,6 +15,7 @@ from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.repairs import describe
 from frcnn_cli.data.sources import Source, is_at_hand
 from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.evaluation.segmentations import MaskedImages, sized_by_masks
 from frcnn_cli.geometry import Array
 from frcnn_cli.models.io.zoo import PUBLISHED, CheckpointHints, ModelFiles, locate
 from frcnn_cli.training.run_folder import RunFolder
@@ -35,6 +36,23 @@ class TestSet(NamedTuple):
     dataset: Dataset
     seen: frozenset[str] | None = None
     """The paths of those of its images that the model trained on; None where that is unknown."""
+    notes: tuple[str, ...] = ()
+    """On what was left out."""
+
+    def with_masks(self) -> "TestSet":
+        """The images on which masks can be judged. It announces what that leaves out."""
+        if not self.dataset.masked.any():
+            raise FrcnnError(
+                f"{self.source.name} ({self.split}) has no masks to score against. "
+                "--metric coco-ap scores boxes."
+            )
+        chosen, notes = MaskedImages.of(self.dataset)
+        for note in notes:
+            notice(note)
+        part = self.dataset.where(chosen)
+        if all(source.format != "coco" for source in self.source.sources):  # None states areas.
+            part = sized_by_masks(part)
+        return self._replace(dataset=part, notes=(*self.notes, *notes))
 
     def first(self, limit: int | None) -> Dataset:
         """The images to evaluate, which it announces."""

@@ -17,6 +17,7 @@ from frcnn_cli.evaluation.proposal_files import read_proposals
 from frcnn_cli.evaluation.recall import ranked_boxes
 from frcnn_cli.evaluation.results import Predictions
 from frcnn_cli.evaluation.scoring import run_model, run_proposer
+from frcnn_cli.evaluation.segmentations import MaskedImages
 from frcnn_cli.geometry import Array
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.models.config.overrides import Overrides
@@ -33,6 +34,8 @@ class DatasetOptions(NamedTuple):
     images: Path | None
     split: str | None
     limit: int | None
+    masks: bool = False
+    """Masks are to be scored."""
 
     def load(self, model: ModelFiles | None) -> TestSet:
         return load_test_set(self.datasets, self.images, self.split, model)
@@ -63,10 +66,13 @@ def saved_outputs(path: Path, data: DatasetOptions, as_proposals: bool) -> Outpu
     saved = SavedDetections.read(path)
     header = saved.header
     test = _load_as_saved(data, header.split) if header and not data.split else data.load(None)
-    covered, found, notes = saved.match(test.dataset, _roots(test))
+    covered, found, notes = saved.match(test.dataset, _roots(test), data.masks)
     for note in notes:
         notice(note)
-    part = test._replace(dataset=covered).first(data.limit)
+    test = test._replace(dataset=covered)
+    if data.masks:
+        test, found = test.with_masks(), found.of_images(MaskedImages.of(covered).chosen)
+    part = test.first(data.limit)
     found = found.where(found.table["image"] < len(part))
     # Of a count above 0, it is not known how much falls on a part of the images.
     is_known = header and (len(part) == len(header.images) or not header.seen_in_training)
@@ -95,13 +101,24 @@ class Predictor:
     precision: Precision
     device: str
     devices: int
+    tile: bool | None
 
     def detect(self, data: DatasetOptions) -> Outputs | None:
         model, test = self._model(), data.load(self.files)
+        test = test.with_masks() if data.masks else test
         part, listed = test.first(data.limit), None
         if self.proposals:
             listed = read_proposals(self.proposals, part, roots=_roots(test))
-        job = partial(run_model, model, self.engine, part, listed, precision=self.precision)
+        job = partial(
+            run_model,
+            model,
+            self.engine,
+            part,
+            listed,
+            precision=self.precision,
+            masks=data.masks,
+            tile=self.tile,
+        )
         if (found := run_distributed(job, self.device, self.devices)) is None:
             return None
         return Outputs(Path(model.name).name, test, part, found, test.seen_in(part))
