@@ -13,6 +13,7 @@ from frcnn_cli.cli.data import data
 from frcnn_cli.cli.detect import detect
 from frcnn_cli.cli.evaluate import evaluate
 from frcnn_cli.cli.export import export
+from frcnn_cli.cli.help import SectionedCommand
 from frcnn_cli.cli.models import models
 from frcnn_cli.cli.selective_search import selective_search
 from frcnn_cli.cli.train import train
@@ -20,7 +21,7 @@ from frcnn_cli.console import complain
 from frcnn_cli.errors import FrcnnError, UsageError, is_out_of_memory
 from frcnn_cli.machine import reuse_freed_memory
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(detect)
 app.command()(train)
 app.command("eval")(evaluate)
@@ -29,6 +30,8 @@ app.command("selective-search")(selective_search)
 app.command()(models)
 app.command()(bench)
 app.add_typer(data, name="data")
+for _command in (*app.registered_commands, *data.registered_commands):
+    _command.cls = SectionedCommand
 
 
 def _print_version(asked: bool) -> None:

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,10 +11,22 @@ from frcnn_cli import precision
 from frcnn_cli.cli import completion
 from frcnn_cli.models.config import SearchMode
 
+HARDWARE = "Device and speed"
+EXPERIMENTS = "The papers' experiments"
+
+
+def section(title: str) -> Callable[..., Any]:
+    """Like `typer.Option`, for the options that `--help` lists under `title`."""
+    return partial(typer.Option, rich_help_panel=title)
+
+
+hardware, experiment = section(HARDWARE), section(EXPERIMENTS)
+
 Datasets = Annotated[
     list[str] | None,
     typer.Option(
         "--dataset",
+        metavar="SET",
         help=(
             "voc2007, voc2012, voc0712, coco2017, or a path to your own labels. Repeat it to "
             "join sets."
@@ -20,20 +34,27 @@ Datasets = Annotated[
         autocompletion=completion.datasets,
     ),
 ]
-Images = Annotated[Path | None, typer.Option(help="The images' folder, if apart from the labels.")]
-Device = Annotated[
-    str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.", autocompletion=completion.devices)
+Images = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The images' folder, if apart from the labels.")
 ]
-Devices = Annotated[int, typer.Option(min=1, max=64, help="Processes to use, one for each GPU.")]
+Device = Annotated[
+    str,
+    hardware(
+        metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.", autocompletion=completion.devices
+    ),
+]
+Devices = Annotated[int, hardware(min=1, max=64, help="Processes to use, one for each GPU.")]
 Engine = Annotated[
     str,
-    typer.Option(
-        help="auto, torch, onnx, openvino or cuda-graphs.", autocompletion=completion.engines
+    hardware(
+        metavar="NAME",
+        help="auto, torch, onnx, openvino or cuda-graphs.",
+        autocompletion=completion.engines,
     ),
 ]
 Precision = Annotated[
     precision.Precision,
-    typer.Option(help="half is float16 on a GPU, and bfloat16 on the CPU."),
+    hardware(metavar="NAME", help="auto, float32, or half: float16 on a GPU, bfloat16 on the CPU."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines to stdout, and nothing else.")]
 ResultFolder = Annotated[
@@ -44,32 +65,25 @@ ResultFolder = Annotated[
 ]
 NoImages = Annotated[bool, typer.Option("--no-images", help="Draw no pictures.")]
 MaxMegapixels = Annotated[
-    float | None, typer.Option(min=0, help="Refuse larger images.", show_default="150")
+    float | None, hardware(min=0, help="Refuse larger images.", show_default="150")
 ]
 
-EXPERIMENTS = "The papers' experiments"
-
-
-def experiment(*names: str, help: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel=EXPERIMENTS, **settings)
-
-
 Svd = Annotated[bool, experiment("--svd", help="Compress the fc layers by truncated SVD.")]
-SvdRanks = Annotated[str | None, experiment(help="A rank for each, as in 1024,256. Implies --svd.")]
+SvdRanks = Annotated[
+    str | None, experiment(metavar="A,B", help="A rank for each, as in 1024,256. Implies --svd.")
+]
 ProposalCount = Annotated[int | None, experiment(help="Proposals to score in each image.")]
 Mode = Annotated[SearchMode | None, experiment(help="Selective search's strategy.")]
 BoxRegression = Annotated[bool, experiment(help="Refine each region's box.")]
 
-_MODEL = "A name from `frcnn models`, a run folder, or a .safetensors, .onnx or .pth file."
-Model = Annotated[
-    str | None,
-    typer.Option(help=_MODEL, autocompletion=completion.models, show_default="the bundled model"),
-]
+MODEL_HELP = (
+    "A run folder, a .safetensors, .onnx, .pth or .weights file, or a name. "
+    "`frcnn models` lists the names, and when to take each."
+)
+model_option = partial(
+    typer.Option, metavar="MODEL", help=MODEL_HELP, autocompletion=completion.models
+)
+Model = Annotated[str | None, model_option(show_default="the bundled model")]
 TrainedModel = Annotated[
-    str | None,
-    typer.Option(
-        help=_MODEL,
-        autocompletion=completion.models,
-        show_default="the newest finished run, else the bundled model",
-    ),
+    str | None, model_option(show_default="the newest finished run, else the bundled model")
 ]
