@@ -15,7 +15,7 @@ from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 from frcnn_cli.models.io.checkpoint_options import (
     CheckpointOptions,
 )
-from frcnn_cli.training.setup.choices import Flip
+from frcnn_cli.training.setup.choices import Flip, Freeze
 
 if TYPE_CHECKING:
     from frcnn_cli.workflows.train import TrainResult
@@ -63,6 +63,7 @@ def train(
             help="Mirror images.", show_default="horizontal, unless classes mirror each other"
         ),
     ] = None,
+    freeze: Annotated[Freeze | None, typer.Option(help="Layers that stay as they are.")] = None,
     seed: Annotated[int, typer.Option(help="Seeds every random choice.")] = 0,
     out: Annotated[
         Path | None, typer.Option(help="The run folder.", show_default="runs/train-N")
@@ -129,6 +130,7 @@ def train(
         batch=batch,
         lr=lr,
         flip=flip,
+        freeze=freeze,
         precision=precision,
         seed=seed,
         out=out,
@@ -159,5 +161,7 @@ def _show(result: "TrainResult") -> None:
     model = printable(shlex.quote(str(result.path)))
     print(f"Trained {result.epochs:g} epochs in {result.minutes:g} minutes.")
     print(f"Validation mAP ({result.validation_metric}): {score}.")
+    if result.validation_mask_map is not None:
+        print(f"Validation mask AP (coco-mask-ap): {result.validation_mask_map:.3f}.")
     print(f"Next:\n  frcnn eval --report --model {model}\n  frcnn detect PHOTOS --model {model}")
     print(f"  frcnn export --model {model}")

@@ -1,15 +1,26 @@
 """Random views of a labelled image, each on a canvas of a given size."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from frcnn_cli.data.media.images import Size, load_picture
+from frcnn_cli.data.rotation import (
+    BLANK,
+    FILLS_BOX,
+    ROUNDED,
+    affine,
+    mapped_boxes,
+    rotation_about,
+    warp,
+)
+from frcnn_cli.geometry import Array, box_sides
 
 LEAST_VISIBLE = 0.3
 """An object cropped to less of its area than this is neither learnt nor called background."""
@@ -36,6 +47,8 @@ class Augmentation:
     """The share of canvases that show four images."""
     whole_images: bool = False
     """Size each batch's canvas to hold all its images uncropped, not to the dataset's median."""
+    rotation: float = 0.0
+    """In degrees, either way."""
 
     @property
     def most_enlargement(self) -> float:
@@ -49,6 +62,35 @@ class View(NamedTuple):
     recognisable: NDArray[np.bool_]  # [G]
     window: NDArray[np.float64]
     """What is shown, as a box in fractions of the image. A mirrored axis runs backwards."""
+    placement: Array
+    """The 3x3 map from the image's pixels to the view's."""
+    angle: float = 0.0
+    """In degrees. A rotated view shows its `window` turned about the middle."""
+
+    @property
+    def size(self) -> Size:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+
+class Raster(Protocol):
+    """An image of `size`, ready to be read at a resolution of `extent`."""
+
+    size: Size
+    extent: Size
+
+    def resized(self, size: Size, part: Array) -> Image.Image:
+        """`part` is a box within `extent`."""
+
+
+class WholeRaster:
+    """Decoded at once, at `scale` or more of its size."""
+
+    def __init__(self, path: Path, scale: float) -> None:
+        self._image, self.size = load_picture(path, lambda _: scale)
+        self.extent = self._image.size
+
+    def resized(self, size: Size, part: Array) -> Image.Image:
+        return self._image.resize(size, Image.Resampling.BILINEAR, tuple(part.tolist()))
 
 
 def quarters(canvas: Size, step: int, rng: np.random.Generator) -> list[tuple[Size, Size]]:
@@ -65,36 +107,67 @@ def random_view(
     canvas: Size,
     recipe: Augmentation,
     rng: np.random.Generator,
+    open_raster: Callable[[Path, float], Raster] = WholeRaster,
+    focus: Array | None = None,
 ) -> View:
-    """The image at about `scale`, cropped to `canvas`, perhaps mirrored, and recoloured."""
+    """The image at about `scale`, cropped to `canvas`, perhaps turned and mirrored, and recoloured.
+
+    The crop holds the box `focus` whole, or else as much of it as fits. No number is drawn for
+    what is switched off, so that a seed's views outlast the addition of a new kind of change.
+    """
     zoom = np.exp(rng.uniform(*np.log(recipe.zoom)))
     factors = scale * zoom * np.exp(rng.uniform(-0.5, 0.5) * recipe.stretch * np.array([1, -1]))
-    image, size = load_picture(path, lambda _: float(factors.max()))
-    scaled = np.maximum(1, np.round(size * factors)).astype(int)
-    shown = np.minimum(scaled, canvas)
-    corner = rng.integers(scaled - shown + 1)
+    raster = open_raster(path, float(factors.max()))
+    scaled = np.maximum(1, np.round(raster.size * factors)).astype(int)
+    shown, growth = np.minimum(scaled, canvas), scaled / raster.size
+    if focus is None:
+        corner = rng.integers(scaled - shown + 1)
+    else:
+        low, high = focus.reshape(2, 2) * growth
+        corner = np.round(low + rng.random(2) * (high - shown - low)).astype(int)
+        corner = corner.clip(0, scaled - shown)
 
-    part = np.concatenate([corner, corner + shown]) * np.tile(image.size, 2) / np.tile(scaled, 2)
-    window = part / np.tile(image.size, 2)
-    image = image.resize(shown.tolist(), Image.Resampling.BILINEAR, tuple(part.tolist()))
-    moved = boxes * np.tile(scaled / size, 2) - np.tile(corner, 2)
-    boxes = moved.clip(0, np.tile(shown, 2))
-    sides = boxes[:, 2:] - boxes[:, :2]
-    visible = sides.prod(axis=1) / (moved[:, 2:] - moved[:, :2]).prod(axis=1)
+    part = np.concatenate([corner, corner + shown]) * np.tile(raster.extent, 2) / np.tile(scaled, 2)
+    window, placement = part / np.tile(raster.extent, 2), affine(growth, -corner)
+    if angle := recipe.rotation and rng.uniform(-recipe.rotation, recipe.rotation):
+        placement = rotation_about(shown / 2, angle) @ placement
+        image = _rotated(raster, scaled, placement @ affine(1 / growth), shown)
+        moved = mapped_boxes(boxes, placement, ROUNDED)
+    else:
+        image = raster.resized(tuple(shown.tolist()), part)
+        moved = boxes * np.tile(growth, 2) - np.tile(corner, 2)
+    boxes, recognisable = framed(moved, image.size)
 
     if rng.random() < recipe.flip:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         boxes[:, [0, 2]] = shown[0] - boxes[:, [2, 0]]
         window = window[[2, 1, 0, 3]]
-    # No number is drawn where it is off, so that a seed gives such recipes the same views.
+        placement = affine(np.array([-1, 1]), shown * (1, 0)) @ placement
     if recipe.vertical_flip and rng.random() < recipe.vertical_flip:
         image = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
         boxes[:, [1, 3]] = shown[1] - boxes[:, [3, 1]]
         window = window[[0, 3, 2, 1]]
+        placement = affine(np.array([1, -1]), shown * (0, 1)) @ placement
     if recipe.colour:
         image = image.convert("RGB", _colour_matrix(recipe.colour, rng))
-    recognisable = (visible >= LEAST_VISIBLE) & (sides >= 1).all(axis=1)
-    return View(np.asarray(image), boxes, recognisable, window)
+    return View(np.asarray(image), boxes, recognisable, window, placement, angle)
+
+
+def framed(boxes: Array, size: Size) -> tuple[Array, NDArray[np.bool_]]:
+    """`boxes` clipped to a view of `size`, and whether enough of each is left to learn from."""
+    clipped = boxes.clip(0, np.tile(size, 2))
+    sides = box_sides(clipped)
+    visible = sides.prod(axis=1) / box_sides(boxes).prod(axis=1)
+    return clipped, (visible >= LEAST_VISIBLE) & (sides >= 1).all(axis=1)
+
+
+def _rotated(raster: Raster, scaled: Array, to_view: Array, shown: Array) -> Image.Image:
+    """Resize all that the view will show of an image of size `scaled`, and then turn it."""
+    needed = mapped_boxes(np.array([[0, 0, *shown]]), np.linalg.inv(to_view), FILLS_BOX)
+    low, high = (needed.reshape(2, 2) + np.array([[-1], [2]])).clip(0, scaled).astype(int)
+    part = np.concatenate([low, high]) * np.tile(raster.extent, 2) / np.tile(scaled, 2)
+    image = raster.resized(tuple((high - low).tolist()), part)
+    return warp(image, to_view @ affine(shift=low), tuple(shown.tolist()), BLANK)
 
 
 def _colour_matrix(strength: float, rng: np.random.Generator) -> tuple[float, ...]:

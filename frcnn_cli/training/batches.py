@@ -1,17 +1,19 @@
 """Training batches. Each is a pure function of the seed and its step number."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from frcnn_cli.data.augment import MOSAIC_SCALE, quarters, random_view
+from frcnn_cli.data.augment import MOSAIC_SCALE, View, quarters, random_view
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.media.images import Size
 from frcnn_cli.geometry import Array, box_sides
 from frcnn_cli.machine import usable_cores
+from frcnn_cli.masks import MaskPatch
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.parallel import ordered_map
 from frcnn_cli.proposals.sources import ProposalSource
@@ -25,6 +27,7 @@ from frcnn_cli.training.collate import (
     proposals_of,
     targets_of,
 )
+from frcnn_cli.training.mask_crops import crop_masks, with_boxes_from_masks
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.teacher import TEACHER_STRIDE, Teacher
 
@@ -53,6 +56,7 @@ class Batches:
         self.input, self.proposals = model.input, proposals
         self.proposal_count = model.proposals.count if model.proposals else 0
         self.teacher = Teacher(recipe.teacher, teacher_device) if recipe.teacher else None
+        self.with_masks = bool(model.masks)
         self.share = slice(rank, None, processes)
         self.dataset, self.recipe = dataset, recipe
         landscape = dataset.sizes[:, 0] >= dataset.sizes[:, 1]
@@ -110,7 +114,7 @@ class Batches:
             unseen = paint_features(features, scenes, self.teacher)
         batch = Batch(
             *paint(scenes, (width, height), self.input.mean),
-            targets_of(scenes, seeds),
+            targets_of(scenes, seeds, self.with_masks),
             proposals_of(scenes, self.proposal_count) if self.proposals else None,
             features,
         )
@@ -140,5 +144,20 @@ class Batches:
             path, objects = self.dataset.path(image), self.dataset.objects_in(image)
             boxes = np.concatenate([objects["box"], regions])
             view = random_view(path, boxes, self.scales[image] * factor, room, recipe, rng)
-            scene.append(Piece(path, objects, view, *corner))
+            patches = (
+                self._masks_shown(image, objects, view) if self.with_masks or view.angle else []
+            )
+            if view.angle:
+                view = with_boxes_from_masks(view, patches)
+            masks = crop_masks(view, patches) if self.with_masks else []
+            scene.append(Piece(path, objects, view, *corner, masks))
         return scene
+
+    def _masks_shown(
+        self, image: int, objects: NDArray[np.void], view: View
+    ) -> list[tuple[int, MaskPatch]]:
+        """Each with its place among `objects`. Only those in view are rasterised."""
+        slots = np.flatnonzero(box_sides(view.boxes[: len(objects)]).all(axis=1))
+        patches = replace(self.dataset, objects=objects[slots]).mask_patches_in(image)
+        pairs = zip(slots.tolist(), patches, strict=True)
+        return [(slot, patch) for slot, patch in pairs if patch and patch.pixels.size]

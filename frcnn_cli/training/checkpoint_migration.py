@@ -5,7 +5,13 @@ from typing import Any
 from frcnn_cli.models.io.migrations import migrate_weights
 
 _LAST_UNMARKED_FORMAT = 3
-_ADDED_TO_STATE = {"stage": 0, "stage_began": 0, "best_detections": None}
+_ADDED_TO_STATE = {
+    "stage": 0,
+    "stage_began": 0,
+    "best_detections": None,
+    "best_mask_map": None,
+    "best_run_lengths": None,
+}
 """The fields that some release lacked, with what their absence meant."""
 
 

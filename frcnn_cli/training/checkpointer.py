@@ -14,7 +14,7 @@ from frcnn_cli.files import write_file
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.io.model_file import save_model
 from frcnn_cli.training.checkpoint_migration import migrate_checkpoint
-from frcnn_cli.training.run_folder import FORMAT_VERSION, RunConfig, RunFolder
+from frcnn_cli.training.run_folder import FORMAT_VERSION, RunConfig, RunFolder, Scores
 from frcnn_cli.training.setup.plan import TrainingData
 
 CHECKPOINT_SECONDS = 180
@@ -43,7 +43,7 @@ class Checkpointer:
         self._path, self._config, self._data = run.checkpoint_file, config, data
 
     def save_model(
-        self, model: DetectionModel, path: Path, epochs: float, score: float | None = None
+        self, model: DetectionModel, path: Path, epochs: float, score: Scores | None = None
     ) -> None:
         images, metric = len(self._data.train), self._data.metric
         info = self._config.model_info(model.config, images, epochs, metric, score)

@@ -12,7 +12,8 @@ from frcnn_cli.training.time_budget import TimeBudget
 from frcnn_cli.training.validation import Validation, Validator
 
 _PLACE = ("step", "epoch", "seconds")
-_NOT_LOSSES = (*_PLACE, "images_per_second", "learning_rate", "validation_map")
+_SCORES = {"validation_map": "mAP", "validation_mask_map": "mask AP"}
+_NOT_LOSSES = (*_PLACE, *_SCORES, "images_per_second", "learning_rate")
 
 
 class History:
@@ -34,10 +35,12 @@ class History:
 
     def add_validation(self, step: int, validation: Validation, validator: Validator) -> None:
         """Announce a validation. Only a whole one's score goes on record."""
-        epoch, score = f"Epoch {self.epochs(step):g}", validation.whole_map
-        if score is not None:
-            self.add(step, validation_map=score)
-            notice(f"{epoch}: validation mAP {score:.3f} ({validator.metric})")
+        epoch, scores = f"Epoch {self.epochs(step):g}", validation.whole_scores
+        if scores:
+            named = zip(_SCORES, scores, strict=True)
+            self.add(step, **{name: score for name, score in named if score is not None})
+            masks = "" if scores.masks is None else f", mask AP {scores.masks:.3f}"
+            notice(f"{epoch}: validation mAP {scores.boxes:.3f} ({validator.metric}){masks}")
         elif not validation.is_whole:
             notice(
                 f"{epoch}: the time ran out after {validation.images:,} of "
@@ -68,7 +71,8 @@ class History:
         names = dict.fromkeys(name for row in self._rows for name in row)
         losses = {name: curve(name) for name in names if name not in _NOT_LOSSES}
         write_file(self._run.path / "losses.png", line_chart("Training losses", "epoch", losses))
-        chart = line_chart("Validation", "epoch", {"mAP": curve("validation_map")}, ylim=(0, 1.02))
+        scores = {title: curve(name) for name, title in _SCORES.items() if name in names}
+        chart = line_chart("Validation", "epoch", scores or {"mAP": ([], [])}, ylim=(0, 1.02))
         write_file(self._run.path / "validation.png", chart)
 
     def close(self) -> None:

@@ -83,6 +83,7 @@ def _for_sending(workers: int, draft: Any) -> Any:
     """Shared memory is quicker, but overrunning it kills the run, and Docker gives only 64 MB."""
     if not workers or isinstance(draft, Exception):
         return draft
-    size = sum(part.nbytes for part in draft.batch if isinstance(part, torch.Tensor))
+    parts = (*draft.batch, *draft.batch.targets.extras.values())
+    size = sum(part.nbytes for part in parts if isinstance(part, torch.Tensor))
     # Every worker may be about to send all its batches; twice that, since their sizes vary.
     return draft if 2 * workers * BATCHES_AHEAD * size <= shared_memory_room() else _Piped(draft)

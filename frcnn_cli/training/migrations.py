@@ -42,7 +42,12 @@ def _from_3(config: Config) -> Config:
     return config | {"datasets": [config.pop("dataset")], "split": split, "seen": None}
 
 
-STEPS: dict[int, Callable[[Config], Config]] = {1: _from_1, 2: _from_2, 3: _from_3}
+def _from_4(config: Config) -> Config:
+    config = _with_recipe(config, {"freeze": None}, {"rotation": 0.0})
+    return config | {"tile": None, "validates_on_seen": False}
+
+
+STEPS: dict[int, Callable[[Config], Config]] = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}
 """By the version that each step reads."""
 
 
@@ -55,6 +60,8 @@ def migrate_run_config(config: Config) -> Config:
 
 def migrate_run_result(run: Path, result: Config) -> Config:
     """Up to format 3 no time was stored, but TensorBoard's file names hold that of each start."""
+    if "finished_at" in result:
+        return result
     starts = [
         int(found[1])
         for file in run.glob("tensorboard/*")

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.detectors.mask_rcnn import MaskRCNN, MaskRoIHeads
 from frcnn_cli.models.losses import mean_losses
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.training.ddp import mean_over_processes
@@ -43,3 +44,21 @@ class Objective(nn.Module):
         return mean_losses(losses, self._mean_count) | {
             "imitation": self.imitation(maps, teacher_features)
         }
+
+
+class MaskObjective(Objective):
+    """For a model whose boxes are frozen: neither the box head nor any loss of boxes runs."""
+
+    def forward(
+        self,
+        batch: Tensor,
+        sizes: Tensor,
+        targets: Targets,
+        proposals: Tensor | None = None,
+        teacher_features: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        model = self.model
+        assert isinstance(model, MaskRCNN) and isinstance(model.roi_heads, MaskRoIHeads)
+        heads, features = model.roi_heads, model.features(batch)
+        regions = heads.loss.sample(model.propose(batch, sizes, features), targets)
+        return mean_losses({"mask": heads.mask_loss(features, regions, targets)}, self._mean_count)

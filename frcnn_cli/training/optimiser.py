@@ -13,7 +13,7 @@ from frcnn_cli.training.collate import Batch
 from frcnn_cli.training.ddp import replicate
 from frcnn_cli.training.layers import spare_activation_copies
 from frcnn_cli.training.mixed_precision import autocast_dtype
-from frcnn_cli.training.objective import Objective
+from frcnn_cli.training.objective import MaskObjective, Objective
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.schedule import learning_rate_factor
 
@@ -67,7 +67,8 @@ class OptimiserStep:
         teacher_width: int = 0,
     ) -> None:
         self.model, self.recipe, self.device = model, recipe, device
-        objective = Objective(model, teacher_width, replicated).to(device)
+        kind = MaskObjective if recipe.freeze == "boxes" else Objective
+        objective = kind(model, teacher_width, replicated).to(device)
         spare_activation_copies(model)
         if device.type == "cpu":
             speed_up_depthwise(model)

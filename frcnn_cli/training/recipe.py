@@ -6,6 +6,7 @@ from typing import Literal
 from frcnn_cli.data.augment import Augmentation
 from frcnn_cli.models.config import Schedule
 from frcnn_cli.precision import Precision
+from frcnn_cli.training.setup.choices import Freeze
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,5 @@ class Recipe:
     teacher: str | None = None
     """A timm vision transformer whose features the backbone also learns to give."""
     precision: Precision = "auto"
+    freeze: Freeze | None = None
+    """By default, what the design itself freezes."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,13 +14,25 @@ from frcnn_cli.data.sources import dataset_name
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import RUNS, write_file
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.io.info import ModelInfo, Provenance, decode_versioned
+from frcnn_cli.models.io.info import ModelInfo, Provenance, Tiling, decode_versioned
 from frcnn_cli.models.io.zoo import BEST_WEIGHTS, CheckpointHints
 from frcnn_cli.training.migrations import migrate_run_config, migrate_run_result
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.stored_split import SplitByContent, SplitByName
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
+
+
+class Scores(NamedTuple):
+    """Of a validation."""
+
+    boxes: float
+    masks: float | None = None
+
+    @property
+    def merit(self) -> float:
+        """What the best epoch is chosen by."""
+        return self.boxes if self.masks is None else (self.boxes + self.masks) / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,15 +59,19 @@ class RunConfig:
     split: SplitByContent | SplitByName
     seen: ImageRecord | None
     """What the run's models record of their own and their ancestors' images."""
+    validates_on_seen: bool = False
+    """The starting model has trained on the validation images, so its files state no score."""
+    tile: Tiling | None = None
 
     @property
     def init_name(self) -> str | None:
         return Path(self.init).name if self.init else None
 
     def model_info(
-        self, model: ModelConfig, images: int, epochs: float, metric: str, score: float | None
+        self, model: ModelConfig, images: int, epochs: float, metric: str, score: Scores | None
     ) -> ModelInfo:
         """What a model file saved by this run says about itself."""
+        score = None if self.validates_on_seen else score
         provenance = Provenance(
             dataset=" + ".join(map(dataset_name, self.datasets)),
             split=self.train_split,
@@ -62,11 +79,12 @@ class RunConfig:
             epochs=epochs,
             recipe=asdict(self.recipe),
             validation_metric=metric,
-            validation_map=score,
+            validation_map=score.boxes if score else None,
+            validation_mask_map=score.masks if score else None,
             init=self.init_name,
             seen=self.seen,
         )
-        return ModelInfo(model, self.classes, provenance, self.label_ids)
+        return ModelInfo(model, self.classes, provenance, self.label_ids, tile=self.tile)
 
 
 @dataclass(frozen=True)
@@ -79,6 +97,7 @@ class RunResult:
     finished_at: float = field(default_factory=time.time)
     """In seconds since 1970. Unlike a file's time, it survives copying."""
     format_version: int = FORMAT_VERSION
+    validation_mask_map: float | None = None
 
 
 class RunFolder:

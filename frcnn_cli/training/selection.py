@@ -3,55 +3,69 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
-from numpy.typing import NDArray
 
-from frcnn_cli.evaluation.results import RESULT
+from frcnn_cli.evaluation.results import RESULT, has_masks, with_masks
+from frcnn_cli.training.run_folder import Scores
 from frcnn_cli.training.validation import Validation
 
 
 class BestWeights:
     """Until a whole validation has scored some, the newest weights are the best.
 
-    `score` gives the mAP of a table of detections on the first so many validation images.
+    `rescore` gives a validation's scores on only the first so many of its images.
     """
 
-    def __init__(self, score: Callable[[NDArray[np.void], int], float | None]) -> None:
-        self._score = score
+    def __init__(self, rescore: Callable[[Validation, int], Scores | None]) -> None:
+        self._rescore = rescore
         self.step = 0
-        self.map: float | None = None
+        self.scores: Scores | None = None
         """On all the validation images; None where the best weights have no such score."""
-        self._detections: NDArray[np.void] | None = None
+        self._validation: Validation | None = None
 
     def offer(self, step: int, validation: Validation | None) -> bool:
         """Whether the weights after `step` are the new best, which is then on record."""
         if not self._is_beaten_by(validation):
             return False
-        self.step = step
-        self.map = validation.whole_map if validation else None
-        self._detections = validation.detections if validation else None
+        self.step, self._validation = step, validation
+        self.scores = validation.whole_scores if validation else None
         return True
 
     def _is_beaten_by(self, validation: Validation | None) -> bool:
-        if self.map is None:
+        if self.scores is None:
             return True
-        if validation is None or validation.map is None:
+        if validation is None or validation.scores is None:
             return False
         if validation.is_whole:
-            return validation.map >= self.map
+            return validation.scores.merit >= self.scores.merit
         # One that was cut short meets the best on the images that it reached.
-        if self._detections is None:
+        if self._validation is None:
             return False
-        return validation.map >= (self._score(self._detections, validation.images) or 0)
+        on_those = self._rescore(self._validation, validation.images)
+        return validation.scores.merit >= (on_those.merit if on_those else 0)
 
     def state_dict(self) -> dict[str, Any]:
-        table = self._detections
-        rows = None if table is None else torch.tensor(structured_to_unstructured(table))
-        return {"best_step": self.step, "best_map": self.map, "best_detections": rows}
+        (boxes, masks), rows, run_lengths = self.scores or (None, None), None, None
+        if self._validation:
+            table = self._validation.detections
+            rows = torch.tensor(
+                structured_to_unstructured(table[list(RESULT.names or ())].astype(RESULT))
+            )
+            run_lengths = table["mask"].tolist() if has_masks(table) else None
+        return {
+            "best_step": self.step,
+            "best_map": boxes,
+            "best_mask_map": masks,
+            "best_detections": rows,
+            "best_run_lengths": run_lengths,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.step, self.map, rows = state["best_step"], state["best_map"], state["best_detections"]
-        if rows is not None:
-            self._detections = unstructured_to_structured(rows.numpy(), RESULT)
+        self.step, boxes, masks = state["best_step"], state["best_map"], state["best_mask_map"]
+        self.scores = None if boxes is None else Scores(boxes, masks)
+        if (rows := state["best_detections"]) is not None:
+            table = unstructured_to_structured(rows.numpy(), RESULT)
+            if (run_lengths := state["best_run_lengths"]) is not None:
+                table = with_masks(table, run_lengths)
+            self._validation = Validation(boxes, 0, True, table, masks)

@@ -17,8 +17,10 @@ from frcnn_cli.models.io.model_file import load_any
 from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.models.transfer import transfer
 from frcnn_cli.models.trunk import Trunk
+from frcnn_cli.training.freezing import freeze
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig
+from frcnn_cli.training.setup.choices import Freeze
 
 COORDINATE_GRADIENT = 0.05
 """The share of the head's gradient that reaches the proposals' coordinates in non-approximate
@@ -98,9 +100,9 @@ def initial_model(config: RunConfig, stage: Stage, with_weights: bool) -> Detect
     return build(stage.model, len(config.classes), with_weights and config.pretrained)
 
 
-def prepare(model: DetectionModel, stage: Stage) -> DetectionModel:
-    """Put `model` in training mode, with all that `stage` leaves alone frozen."""
-    model.train()
+def prepare(model: DetectionModel, stage: Stage, frozen: Freeze | None = None) -> DetectionModel:
+    """Put `model` in training mode, with all that `stage` leaves alone frozen too."""
+    freeze(model.train(), frozen)
     if stage.learns and isinstance(model, TwoStageDetector):
         for part in set(model.children()) - set(stage.learns(model)):
             part.requires_grad_(False)

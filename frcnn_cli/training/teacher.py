@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from frcnn_cli.data.augment import View
 from frcnn_cli.data.image_cache import cached
-from frcnn_cli.data.media.images import Size, load_picture
+from frcnn_cli.data.media.images import Size, load_picture, read_header
 from frcnn_cli.geometry import Array
 from frcnn_cli.models.backbones.extractors import create_classifier
 from frcnn_cli.ops.boxes import TINY
@@ -76,8 +76,18 @@ class Teacher:
             for start, end, side in ((x1, x2, width), (y1, y2, height))
         )
         grid = torch.stack(torch.meshgrid(across, down, indexing="xy"), dim=2)
+        if view.angle:
+            grid = _rotated_grid(view, grid.shape[:2], read_header(path).size)
         features = torch.from_numpy(self.features(path)).float().permute(2, 0, 1)
-        return F.grid_sample(features[None], grid[None], "bilinear", "border", False)[0]
+        under = F.grid_sample(features[None], grid[None], "bilinear", "border", False)[0]
+        return under * (grid.abs() <= 1).all(dim=2)
+
+
+def _rotated_grid(view: View, shape: Sequence[int], size: Size) -> Tensor:
+    """Where each cell's middle lies in the image of `size`, from -1 to 1."""
+    cells = (np.indices(shape)[::-1].transpose(1, 2, 0) + 0.5) * TEACHER_STRIDE
+    back = np.linalg.inv(view.placement)
+    return torch.from_numpy(2 * (cells @ back[:2, :2].T + back[:2, 2]) / size - 1).float()
 
 
 class Imitation(nn.Module):

@@ -75,7 +75,7 @@ class Trainer:
         self.position = Position()
         self.budget = TimeBudget(recipe.minutes, started, FINE_TUNING_ENDS if self.fits_svms else 1)
         self.validator = Validator(config, data, device, self.budget)
-        self.best = BestWeights(self.validator.score)
+        self.best = BestWeights(self.validator.rescore)
         self.early_stopping = EarlyStopping(recipe.patience)
         self.history = History(run, self.batches.per_epoch, self.budget)
         self.checkpointer = Checkpointer(run, config, data)
@@ -114,7 +114,7 @@ class Trainer:
     def _begin_stage(self, model: DetectionModel) -> None:
         if self.stage.title:
             notice(self.stage.title)
-        model = prepare(model, self.stage).to(self.device)
+        model = prepare(model, self.stage, self.recipe.freeze).to(self.device)
         # The EMA copies the model's own layers, and then the weights that DDP has left it with.
         self.ema = ModelEma(model, self.recipe.average_over)
         width = self.batches.teacher.width if self.batches.teacher else 0
@@ -214,7 +214,7 @@ class Trainer:
     def _save_weights(self, model: DetectionModel, validation: Validation | None) -> None:
         """Save `model` as the last, and as the best if it is."""
         is_best = self.best.offer(self.position.step, validation)
-        score = validation.whole_map if validation else None
+        score = validation.whole_scores if validation else None
         if validation:
             self.history.add_validation(self.position.step, validation, self.validator)
         if score is not None:
@@ -233,11 +233,13 @@ class Trainer:
 
     def _finish(self) -> None:
         self.history.draw_charts()
+        boxes, masks = self.best.scores or (None, None)
         result = RunResult(
             epochs=self.epochs,
             minutes=round(self.budget.seconds() / 60, 2),
             validation_metric=self.data.metric,
-            validation_map=self.best.map,
+            validation_map=boxes,
+            validation_mask_map=masks,
             best_epoch=self.history.epochs(self.best.step),
         )
         write_json(self.run.result_file, result)

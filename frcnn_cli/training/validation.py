@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 
 from frcnn_cli.distributed import ProcessGroup
-from frcnn_cli.evaluation.results import tabulate
+from frcnn_cli.evaluation.results import MASK_AP, has_masks, tabulate
 from frcnn_cli.evaluation.scoring import detect_share, join_shares, score_table
 from frcnn_cli.inference.backends.torch_backend import TorchBackend
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.io.info import ModelInfo
-from frcnn_cli.training.run_folder import RunConfig
+from frcnn_cli.training.run_folder import RunConfig, Scores
 from frcnn_cli.training.setup.plan import TrainingData
 from frcnn_cli.training.time_budget import TimeBudget
 
@@ -30,11 +30,16 @@ class Validation(NamedTuple):
     is_whole: bool
     """False where the time ran out before the last image."""
     detections: NDArray[np.void]
-    """`RESULT` records."""
+    """`RESULT` or `MASK_RESULT` records."""
+    mask_map: float | None = None
 
     @property
-    def whole_map(self) -> float | None:
-        return self.map if self.is_whole else None
+    def scores(self) -> Scores | None:
+        return None if self.map is None else Scores(self.map, self.mask_map)
+
+    @property
+    def whole_scores(self) -> Scores | None:
+        return self.scores if self.is_whole else None
 
 
 class Validator:
@@ -46,7 +51,7 @@ class Validator:
         most = min(IMAGES_PER_MINUTE * (config.recipe.minutes or math.inf), MOST_IMAGES)
         self.dataset = data.validation.sample(math.ceil(most), 0)
         self.metric, self._proposals, self._classes = data.metric, data.proposals, config.classes
-        self._device, self._budget = device, budget
+        self._device, self._budget, self._tile = device, budget, config.tile
         self._half = device.type == "cuda" and config.recipe.precision != "float32"
         self._batches = len(self.dataset) / config.recipe.batch_size
         self.latest_step = 0
@@ -67,7 +72,7 @@ class Validator:
         if not len(self.dataset):
             return None
         began, share = self._budget.seconds(), []
-        info = ModelInfo(model.config, self._classes)
+        info = ModelInfo(model.config, self._classes, tile=self._tile)
         backend = TorchBackend(model, info, self._device, half=self._half)
         for each in detect_share(backend, self.dataset, group, self._proposals):
             share.append(each)
@@ -76,13 +81,22 @@ class Validator:
         found = join_shares(share, group)
         self.latest_step, self._latest_seconds = step, self._budget.seconds() - began
         detections, images = tabulate(found, self.dataset.classes), len(found)
-        score = self.score(detections, images)
-        return Validation(score, images, images == len(self.dataset), detections)
+        return self._scored(detections, images)
 
-    def score(self, detections: NDArray[np.void], images: int) -> float | None:
+    def _scored(self, detections: NDArray[np.void], images: int) -> Validation:
+        boxes = self.score(detections, images, self.metric)
+        both = has_masks(detections) and self.dataset.masked.any()
+        masks = self.score(detections, images, MASK_AP) if both else None
+        return Validation(boxes, images, images == len(self.dataset), detections, masks)
+
+    def score(self, detections: NDArray[np.void], images: int, metric: str) -> float | None:
         """The mAP of `detections` on the first `images` validation images."""
         first = self.dataset.subset(range(images))
-        return score_table(first, detections[detections["image"] < images], self.metric).map
+        return score_table(first, detections[detections["image"] < images], metric).map
+
+    def rescore(self, earlier: Validation, images: int) -> Scores | None:
+        """The scores of an earlier validation on only the first `images`."""
+        return self._scored(earlier.detections, images).scores
 
     def state_dict(self) -> dict[str, Any]:
         return {"validated_step": self.latest_step, "validation_seconds": self._latest_seconds}

@@ -16,6 +16,7 @@ from frcnn_cli.files import new_run_folder
 from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.training.run_folder import RunConfig, RunFolder, write_json
 from frcnn_cli.training.setup.advice import advise
+from frcnn_cli.training.setup.masks import for_masks_only, with_masks_as_due
 from frcnn_cli.training.setup.options import TrainingOptions
 from frcnn_cli.training.setup.plan import TrainingData, plan_run, training_data
 from frcnn_cli.workflows.lineage import info_of, record_of, record_of_start
@@ -42,11 +43,18 @@ def create_run(
     ancestors = record_of(start, collection) if start else ImageRecord()
     division = divide(collection, ancestors)
     _account(collection, division)
+    design = with_masks_as_due(
+        design, initial.config if initial else None, options, division.train, collection.is_own
+    )
+    if initial and options.masks_only:
+        division = for_masks_only(division, Path(str(options.init)).name, initial.classes)
     config, data = plan_run(collection, division, options, design, ancestors, cuda, processes)
-    for line in advise(division, config.model):
-        if collection.is_own or not len(division.validation):
+    if initial and options.masks_only:  # It stays the same detector.
+        config = replace(config, label_ids=initial.label_ids, tile=initial.tile)
+    elif collection.is_own or not len(division.validation):
+        for line in advise(division, config.model):
             notice(f"Advice: {line}")
-    if initial:
+    if initial and not options.masks_only:
         notice(_compare_classes(str(config.init_name), initial.classes, config.classes))
     if not ancestors.complete:
         notice(

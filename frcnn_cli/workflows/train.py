@@ -21,7 +21,7 @@ from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, split_training_options
 from frcnn_cli.precision import Precision
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
-from frcnn_cli.training.setup.choices import Flip
+from frcnn_cli.training.setup.choices import Flip, Freeze
 from frcnn_cli.training.setup.options import TrainingOptions
 from frcnn_cli.training.setup.plan import TrainingData
 from frcnn_cli.workflows.keywords import (
@@ -48,6 +48,8 @@ class TrainResult:
     validation_map: float | None
     """None where nothing was left to validate on."""
     best_epoch: float
+    validation_mask_map: float | None = None
+    """COCO's mask AP, where the model has masks and the validation images have too."""
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -67,6 +69,7 @@ def train(
     batch: int | None = None,
     lr: float | None = None,
     flip: Flip | None = None,
+    freeze: Freeze | None = None,
     precision: Precision = "auto",
     seed: int = 0,
     out: NameOrPath | None = None,
@@ -106,6 +109,7 @@ def train(
         batch_size=batch,
         learning_rate=lr,
         flip=flip,
+        freeze=freeze,
         precision=precision,
         seed=seed,
         schedule=schedule,
@@ -203,6 +207,7 @@ def _result_of(run: RunFolder) -> TrainResult:
         result.validation_metric,
         result.validation_map,
         result.best_epoch,
+        result.validation_mask_map,
     )
 
 

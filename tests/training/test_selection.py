@@ -5,12 +5,13 @@ import pytest
 import torch
 
 from frcnn_cli.evaluation.results import RESULT
+from frcnn_cli.training.run_folder import Scores
 from frcnn_cli.training.selection import BestWeights
 from frcnn_cli.training.validation import Validation
 
 
-def mean_score(detections, images):
-    return float(detections["score"][detections["image"] < images].mean())
+def mean_score(earlier, images):
+    return Scores(float(earlier.detections["score"][earlier.detections["image"] < images].mean()))
 
 
 def validation(*scores):
@@ -35,11 +36,18 @@ def test_like_is_compared_with_like_even_after_a_resume(earlier, later, wins):
     resumed.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
     for best in (first, resumed):
         assert best.offer(2, validation(*later)) == wins
-        assert best.map == (validation(*later).whole_map if wins else 0.5)
+        assert best.scores == (validation(*later).whole_scores if wins else Scores(0.5))
+
+
+def test_the_best_epoch_heeds_boxes_and_masks_alike():
+    best = BestWeights(mean_score)
+    offers = [(0.6, 0.4), (0.65, 0.3), (0.55, 0.5), (0.3, 0.6)]
+    wins = [best.offer(1, validation(*[box] * 4)._replace(mask_map=mask)) for box, mask in offers]
+    assert wins == [True, False, True, False] and best.scores == (0.55, 0.5)
 
 
 def test_a_best_whose_detections_were_not_kept_yields_only_to_a_whole_score():
     best = BestWeights(mean_score)
-    best.load_state_dict({"best_step": 1, "best_map": 0.5, "best_detections": None})
+    best.load_state_dict(best.state_dict() | {"best_step": 1, "best_map": 0.5})
     assert not best.offer(2, validation(1, 1)) and not best.offer(3, None)
     assert best.offer(4, validation(1, 1, 1, 0))

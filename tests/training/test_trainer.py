@@ -87,7 +87,7 @@ def test_a_validation_cut_short_meets_the_best_on_the_same_images(
 ):
     scores, images = iter([0.6, last_on_the_part, best_on_the_part]), []
 
-    def score(validator, detections, count):
+    def score(validator, detections, count, metric):
         images.append(count)
         return next(scores)
 

@@ -3,3 +3,4 @@
 from typing import Literal
 
 Flip = Literal["none", "horizontal", "both"]
+Freeze = Literal["none", "backbone", "trunk", "boxes"]

@@ -29,7 +29,7 @@ from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 from frcnn_cli.models.io.zoo import BUNDLED, CheckpointHints
 from frcnn_cli.precision import Precision
 from frcnn_cli.training.preset_recipes import PRESET_RECIPES
-from frcnn_cli.training.setup.choices import Flip
+from frcnn_cli.training.setup.choices import Flip, Freeze
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class TrainingOptions:
     batch_size: int | None = None
     learning_rate: float | None = None
     flip: Flip | None = None
+    freeze: Freeze | None = None
     precision: Precision = "auto"
     seed: int = 0
     schedule: Schedule = "joint"
@@ -63,6 +64,7 @@ class TrainingOptions:
         choices = {
             "--arch": (self.arch, Architecture),
             "--flip": (self.flip, Flip),
+            "--freeze": (self.freeze, Freeze),
             "--precision": (self.precision, Precision),
             "--schedule": (self.schedule, Schedule),
             "--mode": (self.overrides.mode, SearchMode),
@@ -90,6 +92,36 @@ class TrainingOptions:
             raise UsageError("Give --epochs or --minutes, not both.")
         if self.init and self.sets_layers:
             raise UsageError("--init brings its own layers; give it no --backbone or anchors.")
+        if self.freeze not in (None, "none") and not self.pretrained:
+            raise UsageError("--freeze with --no-pretrained would keep random weights for good.")
+        if self.freeze not in (None, "none") and self.schedule == "alternating":
+            raise UsageError("--schedule alternating decides for itself what is frozen.")
+        if self.masks_only and (changing := self._changes_to_boxes()):
+            raise UsageError(f"--freeze boxes keeps the boxes as they are; {changing} would not.")
+
+    def _changes_to_boxes(self) -> str:
+        asked = {
+            f"--arch {self.arch}": self.arch not in (None, "mask-rcnn"),
+            "--preset": self.preset,
+            "--backbone": self.backbone,
+            "other anchors": self.sets_anchors,
+            "--size": any(self.size),
+            "--unshared": not self.shared,
+            "--no-box-regression": not self.overrides.box_regression,
+        }
+        return ", ".join(option for option, given in asked.items() if given)
+
+    @property
+    def masks_only(self) -> bool:
+        return self.freeze == "boxes"
+
+    @property
+    def asks_for_masks(self) -> bool:
+        return self.arch == "mask-rcnn" or self.masks_only
+
+    @property
+    def _other_method(self) -> bool:
+        return self.arch not in (None, "faster-rcnn", "mask-rcnn")
 
     @property
     def sets_anchors(self) -> bool:
@@ -101,16 +133,24 @@ class TrainingOptions:
 
     def starting_from(self, collection: Collection) -> "TrainingOptions":
         """A user's own set starts from the bundled detector, unless another design is asked for."""
-        other_method = self.arch not in (None, "faster-rcnn")
-        chosen = self.init or self.preset or self.sets_layers or other_method
-        return self if chosen or not collection.is_own else dataclasses.replace(self, init=BUNDLED)
+        chosen = self.init or self.preset or self.sets_layers or self._other_method
+        needs_one = collection.is_own or self.masks_only
+        return dataclasses.replace(self, init=BUNDLED) if needs_one and not chosen else self
 
     def design(self, initial: ModelConfig | None) -> ModelConfig:
-        model = _as_our_own(initial) if initial and not self.preset else self._from_preset()
-        if initial and self.preset and model.layers() != initial.layers():
+        """It has a mask head only if its preset has: the data decide the rest."""
+        if initial and not self.preset:
+            model = (initial if self.masks_only else _as_our_own(initial)).without_masks()
+        else:
+            model = self._from_preset()
+        if initial and self.preset and not _takes_weights_of(model, initial):
             raise UsageError(f"{self.init} has other layers than the {self.preset} preset.")
-        if self.arch not in (None, model.arch):
-            raise UsageError(f"{self.init or self.preset} is a {model.arch}, not a {self.arch}.")
+        wanted = "mask-rcnn" if self.masks_only else self.arch
+        if wanted not in (None, model.arch) and (wanted, model.arch) != (
+            "mask-rcnn",
+            "faster-rcnn",
+        ):
+            raise UsageError(f"{self.init or self.preset} is a {model.arch}, not a {wanted}.")
         self._require_fit(model)
         if self.schedule == "non-approximate" and isinstance(pool := model.pooler, RoIPoolConfig):
             # Max pooling has no gradient in the box.
@@ -123,8 +163,8 @@ class TrainingOptions:
         return replace(model, input=replace(model.input, scales=self.scales or model.input.scales))
 
     def _from_preset(self) -> ModelConfig:
-        one_map = self.backbone in CLASSIC_BACKBONES or self.arch not in (None, "faster-rcnn")
-        name = self.preset or (f"compact-{self.arch or 'faster-rcnn'}" if one_map else "compact")
+        plain = "compact-faster-rcnn" if self.backbone in CLASSIC_BACKBONES else "compact"
+        name = self.preset or (f"compact-{self.arch}" if self._other_method else plain)
         presets = PRESETS | PAPER_PRESETS
         if name not in presets:
             raise UsageError(f"There is no preset '{name}'. Choose from {', '.join(presets)}.")
@@ -165,6 +205,13 @@ class TrainingOptions:
         sizes = tuple(zip(*[iter(sorted(self.anchor_sizes))] * each, strict=True))
         ratios = self.anchor_ratios or anchors.ratios
         return replace(anchors, sizes=sizes or anchors.sizes, ratios=ratios)
+
+
+def _takes_weights_of(model: ModelConfig, initial: ModelConfig) -> bool:
+    """Either may lack the other's mask head."""
+    if model.masks and initial.masks:
+        return model.layers() == initial.layers()
+    return model.without_masks().layers() == initial.without_masks().layers()
 
 
 def _as_our_own(model: ModelConfig) -> ModelConfig:

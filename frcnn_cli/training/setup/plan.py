@@ -58,6 +58,7 @@ def plan_run(
     """`design` is the model that the options ask for, before it is fitted to the data."""
     train, validation = in_content_order(division.train), in_content_order(division.validation)
     model = fit_model(design, train, options, collection.is_own, cuda)
+    on_seen = options.masks_only and bool(ancestors.trained_on(validation).any())
     recipe = _choose_recipe(
         options, model, len(train) if collection.is_own else None, cuda, processes
     )
@@ -78,7 +79,8 @@ def plan_run(
         init_hints=options.hints,
         proposals_file=options.proposals_file,
         split=SplitByContent.of(train, validation),
-        seen=ancestors.extended(train, division.scored),
+        seen=ancestors.extended(train, [] if on_seen else division.scored),
+        validates_on_seen=on_seen,
     )
     return config, training_data(config, train, validation, collection.metric)
 
@@ -96,6 +98,8 @@ def fit_model(
     model: ModelConfig, train: Dataset, options: TrainingOptions, is_own: bool, cuda: bool
 ) -> ModelConfig:
     """A paper's preset keeps the paper's settings, whatever the data."""
+    if options.masks_only:
+        return model
     is_paper_s = options.preset in PAPER_PRESETS
     if is_own and model.is_light and not is_paper_s:
         model = fit_input(model, train, cuda)
@@ -152,6 +156,9 @@ def _choose_recipe(
         schedule=options.schedule,
         precision=options.precision,
         seed=options.seed,
+        freeze=options.freeze,
+        # A teacher teaches only the backbone.
+        teacher=base.teacher if options.freeze in (None, "none") else None,
     )
 
 
