@@ -58,13 +58,13 @@ def trace(model: DetectionModel, shape: Size | None = None) -> onnx.ModelProto:
     axes: Axes = {"images": list(images.shape) if shape else _FREE_IMAGES, SCORE_THRESHOLD: []}
     if model.config.proposals:
         inputs["proposals"], axes["proposals"] = torch.zeros(count, 11, 4), [batch, "R", 4]
-    if not shape:
+    if free_size := not (shape or model.config.input.stretch_to):
         inputs["canvas"], axes["canvas"] = torch.zeros(200, 330), ["h", "w"]
     pipeline = _Pipeline(model).eval()
     with torch.no_grad():
         outputs = pipeline(**inputs)  # For their names and shapes.
     graph = to_onnx(pipeline, inputs, axes, list(outputs))
-    if not shape:
+    if free_size:
         _compute_canvas(graph.graph, sizing_graph(model.config.input).graph)
 
     axes |= {name: [batch, *tensor.shape[1:]] for name, tensor in outputs.items()}

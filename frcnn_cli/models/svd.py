@@ -18,7 +18,9 @@ def truncate(model: DetectionModel, ranks: Sequence[int] = ()) -> None:
     """By default fc6 keeps a quarter of its rank and fc7 a sixteenth, as VGG-16's do."""
     networks = [part for part in model.modules() if isinstance(part, RegionNetwork)]
     if not networks or not all(map(_fully_connected, networks)):
-        raise UsageError("This model has no fully connected layers for --svd to compress.")
+        raise UsageError(
+            "This model has no fully connected layers on regions for --svd to compress."
+        )
     for network in networks:
         _truncate_layers(network, ranks)
 

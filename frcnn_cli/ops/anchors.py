@@ -16,7 +16,7 @@ def cell_anchors(sizes: Sequence[float], ratios: Sequence[float], rounded: bool)
 
 
 def anchors_at(
-    index: Tensor, cell: Tensor, columns: int, stride: tuple[int, int], offset: float
+    index: Tensor, cell: Tensor, columns: int, stride: tuple[float, float], offset: float
 ) -> Tensor:
     """The anchors numbered `index` (by row, column, cell anchor) on a map `columns` wide.
 

@@ -14,6 +14,10 @@ def sides(boxes: Tensor) -> Tensor:
     return boxes[..., 2:] - boxes[..., :2]
 
 
+def centres(boxes: Tensor) -> Tensor:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
 def area(boxes: Tensor) -> Tensor:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
@@ -38,6 +42,21 @@ def iou(first: Tensor, second: Tensor, shared: Tensor | None = None) -> Tensor:
         shared = intersection(first, second)
     union = area(first).unsqueeze(-1) + area(second).unsqueeze(-2) - shared
     return shared / union.clamp(min=TINY)
+
+
+def paired_iou(first: Tensor, second: Tensor, generalised: bool = False) -> Tensor:
+    """The IoU of `[..., 4]` boxes, each with its own partner.
+
+    The `generalised` one also falls with the gap in their hull (Rezatofighi et al., 2019).
+    """
+    low, high = torch.minimum(first, second), torch.maximum(first, second)
+    common = (low[..., 2:] - high[..., :2]).clamp(min=0)
+    shared = common[..., 0] * common[..., 1]
+    union = (area(first) + area(second) - shared).clamp(min=TINY)
+    if not generalised:
+        return shared / union
+    hull = area(torch.cat([low[..., :2], high[..., 2:]], dim=-1)).clamp(min=TINY)
+    return shared / union - (hull - union) / hull
 
 
 def clip(boxes: Tensor, sizes: Tensor) -> Tensor:

@@ -73,3 +73,23 @@ def match(
     foreground = (best >= foreground_iou) | closest
     uncovered = covered <= IGNORED_COVER * area(candidates)
     return Matches(target, foreground, (best < background_iou) & ~foreground & uncovered, best)
+
+
+def closest_candidates(candidates: Tensor, targets: Targets) -> Tensor:
+    """`[N, G]`: which of `[N or 1, A, 4]` candidates each true box overlaps most."""
+    step = max(1, PAIRS_PER_CHUNK // (len(targets.boxes) * candidates.shape[1]))
+    chunks = targets.boxes.split(step, dim=1)
+    return torch.cat([iou(chunk, candidates).argmax(dim=2) for chunk in chunks], dim=1)
+
+
+def owners(places: Tensor, valid: Tensor, count: int) -> Tensor:
+    """`[N, count]`: the last of the `valid` true boxes that claims each place, or else -1."""
+    slots = torch.arange(places.shape[1], device=places.device)
+    claims = torch.where(valid, slots, -1).float()
+    nobody = claims.new_full((len(places), count), -1)
+    return nobody.scatter_reduce(1, places, claims, "amax").long()
+
+
+def owns(owner: Tensor, places: Tensor) -> Tensor:
+    """`[N, G]`: which true boxes got the place that they claimed."""
+    return owner.gather(1, places) == torch.arange(places.shape[1], device=places.device)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from frcnn_cli.data.augment import Augmentation
-from frcnn_cli.models.config import ModelConfig, Schedule
+from frcnn_cli.models.config import DenseConfig, ModelConfig, Schedule
 from frcnn_cli.training.recipe import Recipe
 
 PRESET_RECIPES = {
@@ -11,6 +11,18 @@ PRESET_RECIPES = {
         augmentation=Augmentation(mosaic=0.5), teacher="vit_small_patch14_dinov2.lvd142m"
     )
 }
+
+_DENSE = Recipe(learning_rate=2e-3, pretrained_rate_share=0.2, warmup_steps=100)
+"""All of a dense head is new and narrow, and bears a higher rate than an RoI head."""
+
+
+def our_recipe(preset: str | None, model: ModelConfig) -> Recipe:
+    """For any design but a paper's."""
+    if not isinstance(model, DenseConfig):
+        return PRESET_RECIPES.get(preset or "", Recipe())
+    if model.takes_one_size:
+        return replace(_DENSE, augmentation=Augmentation((1.0,)))
+    return _DENSE
 
 
 def _paper(batch_size: int, rate: float, *spans: int, decay: float = 5e-4) -> Recipe:
@@ -42,10 +54,25 @@ _OTHER_PAPERS = {
     "rfcn": _paper(8, 1e-3, 20, 10),
 }
 
+_JITTERED = Augmentation((1.0,), (0.8, 1.25), stretch=0.4, colour=0.4)
+_MULTI_SCALE = replace(_JITTERED, canvas_scales=tuple(side / 416 for side in range(320, 609, 32)))
+_DENSE_PAPERS = {
+    "retinanet": replace(_paper(16, 0.01, 60, 20, 10, decay=1e-4), warmup_steps=500),
+    "ssd": replace(
+        _paper(32, 1e-3, 40, 10, 10), augmentation=replace(_JITTERED, zoom=(0.4, 2.5), stretch=0.7)
+    ),
+    # Darknet steps on half of a squared error's gradient, so this is the paper's 0.01.
+    "yolov1": replace(_paper(64, 5e-3, 20, 10, 10), warmup_steps=600, augmentation=_JITTERED),
+    "yolov2": replace(_paper(64, 1e-3, 40, 20, 20), warmup_steps=1000, augmentation=_MULTI_SCALE),
+    "yolov3": replace(_paper(64, 1e-3, 400, 50, 50), warmup_steps=1000, augmentation=_MULTI_SCALE),
+}
+
 
 def paper_recipe(model: ModelConfig, schedule: Schedule) -> Recipe:
     if schedule == "alternating":
         return _FOUR_STEPS
+    if model.arch in _DENSE_PAPERS:
+        return _DENSE_PAPERS[model.arch]
     if model.neck:
         return replace(_paper(16, 0.02, 60, 20, decay=1e-4), warmup_steps=500)
     return _OTHER_PAPERS.get(model.arch, _JOINT)

@@ -8,9 +8,19 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
+from frcnn_cli.console import notice
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.models.backbones.classic_nets import alexnet_layers, zf_layers
+from frcnn_cli.models.backbones.darknet import DarknetLayers
+from frcnn_cli.models.backbones.ssd_nets import mobilenet_maps, vgg_maps
 from frcnn_cli.models.config import CLASSIC_BACKBONES, BackboneConfig
+from frcnn_cli.models.config.darknet import DARKNET
+from frcnn_cli.models.config.trunk import (
+    OWN_BACKBONES,
+    SSD_MOBILENET,
+    SSD_REDUCED_MOBILENET,
+    SSD_VGG,
+)
 
 # timm warns of the classifier weights that a feature extractor leaves out.
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
@@ -63,7 +73,7 @@ class _WithFinalLayers(nn.Module):
 @cache
 def is_plain_transformer(config: BackboneConfig) -> bool:
     """Whether the network works on one grid of patches from its first block to its last."""
-    if config.torchvision_layers or config.name in CLASSIC_BACKBONES:
+    if config.torchvision_layers or config.name in OWN_BACKBONES:
         return False
     with torch.device("meta"):
         outline = create_classifier(config.name, False)
@@ -74,6 +84,18 @@ def create_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
     """A network from `[N, 3, H, W]` to a list of maps, one for each of `config.strides`."""
     if config.torchvision_layers:
         return _torchvision_extractor(config)
+    if config.name == DARKNET:
+        if pretrained:
+            notice(
+                "Darknet-19 has no ImageNet weights that frcnn can load; it starts from scratch."
+            )
+        return DarknetLayers(config.darknet_layers)
+    if config.name == SSD_VGG:
+        return vgg_maps(
+            create_classifier("vgg16.tv_in1k", True).state_dict() if pretrained else None
+        )
+    if config.name in (SSD_MOBILENET, SSD_REDUCED_MOBILENET):
+        return mobilenet_maps(config.name == SSD_REDUCED_MOBILENET)
     if config.name not in CLASSIC_BACKBONES:
         return _timm_extractor(config, pretrained)
     if config.strides != (16,):

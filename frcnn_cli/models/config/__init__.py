@@ -4,6 +4,20 @@ Change a record with `msgspec.structs.replace`.
 """
 
 # ruff: noqa: F401
+from frcnn_cli.models.config.dense import (
+    AnchoredYoloConfig,
+    DefaultBoxConfig,
+    DenseConfig,
+    MultiboxConfig,
+    RetinaNetConfig,
+    Shapes,
+    SsdConfig,
+    SubnetConfig,
+    YoloLayersConfig,
+    YoloV1Config,
+    YoloV2Config,
+    YoloV3Config,
+)
 from frcnn_cli.models.config.detectors import DetectorConfig, RpnDetectorConfig, TwoStageConfig
 from frcnn_cli.models.config.heads import (
     BoxHeadConfig,
@@ -21,6 +35,7 @@ from frcnn_cli.models.config.methods import (
     Architecture,
     CascadeRCNNConfig,
     CascadeStageConfig,
+    DenseModelConfig,
     FasterRCNNConfig,
     FastRCNNConfig,
     MaskRCNNConfig,

@@ -4,6 +4,13 @@ from typing import Literal, Self, get_args
 
 from msgspec.structs import asdict, replace
 
+from frcnn_cli.models.config.dense import (
+    RetinaNetConfig,
+    SsdConfig,
+    YoloV1Config,
+    YoloV2Config,
+    YoloV3Config,
+)
 from frcnn_cli.models.config.detectors import RpnDetectorConfig, TwoStageConfig
 from frcnn_cli.models.config.heads import BoxHeadConfig, ScoreMapsConfig
 from frcnn_cli.models.config.mask_head import MaskHeadConfig
@@ -104,13 +111,15 @@ class CascadeRCNNConfig(RpnDetectorConfig, frozen=True, kw_only=True, tag="casca
     )
 
 
+DenseModelConfig = RetinaNetConfig | SsdConfig | YoloV1Config | YoloV2Config | YoloV3Config
 ModelConfig = (
     FasterRCNNConfig | FastRCNNConfig | SPPNetConfig | RCNNConfig | RFCNConfig | OneStageConfig
-    | CascadeRCNNConfig | MaskRCNNConfig
+    | CascadeRCNNConfig | MaskRCNNConfig | DenseModelConfig
 )  # fmt: skip
 Architecture = Literal[
-    "faster-rcnn", "fast-rcnn", "sppnet", "rcnn", "rfcn", "one-stage", "cascade-rcnn", "mask-rcnn"
-]
+    "faster-rcnn", "fast-rcnn", "sppnet", "rcnn", "rfcn", "one-stage", "cascade-rcnn", "mask-rcnn",
+    "retinanet", "ssd", "yolov1", "yolov2", "yolov3",
+]  # fmt: skip
 Schedule = Literal["joint", "alternating", "non-approximate"]
 
 WITH_RPN = tuple(

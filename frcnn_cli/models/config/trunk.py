@@ -1,12 +1,15 @@
 """The records of the backbone and the neck."""
 
+from frcnn_cli.models.config.darknet import DARKNET, DarknetLayer
 from frcnn_cli.models.config.record import Record
 
 CLASSIC_BACKBONES = ("zf", "alexnet")
+SSD_VGG, SSD_MOBILENET, SSD_REDUCED_MOBILENET = "ssd-vgg16", "ssdlite", "ssdlite-reduced"
+OWN_BACKBONES = (*CLASSIC_BACKBONES, DARKNET, SSD_VGG, SSD_MOBILENET, SSD_REDUCED_MOBILENET)
 
 
 class BackboneConfig(Record, frozen=True):
-    """`name` is one of `CLASSIC_BACKBONES`, or a timm convolutional net or vision transformer."""
+    """`name` is one of `OWN_BACKBONES`, or a timm convolutional net or vision transformer."""
 
     name: str
     strides: tuple[int, ...] = (4, 8, 16, 32)
@@ -24,6 +27,8 @@ class BackboneConfig(Record, frozen=True):
     """In place of SiLU, which it is close to. CPU runtimes fuse it into the convolution."""
     dilated: bool = False
     """Dilate the stages past the first of `strides`, which then repeats, and do not shrink them."""
+    darknet_layers: tuple[DarknetLayer, ...] = ()
+    """What the backbone named `DARKNET` is made of."""
 
 
 class FpnConfig(Record, frozen=True, tag="fpn"):

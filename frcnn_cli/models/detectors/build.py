@@ -11,8 +11,13 @@ from frcnn_cli.models.detectors.faster_rcnn import FasterRCNN
 from frcnn_cli.models.detectors.mask_rcnn import MaskRCNN
 from frcnn_cli.models.detectors.one_stage import OneStage
 from frcnn_cli.models.detectors.rcnn import RCNN
+from frcnn_cli.models.detectors.retinanet import RetinaNet
 from frcnn_cli.models.detectors.rfcn import RFCN
 from frcnn_cli.models.detectors.sppnet import SPPNet
+from frcnn_cli.models.detectors.ssd import SSD
+from frcnn_cli.models.detectors.yolov1 import YoloV1
+from frcnn_cli.models.detectors.yolov2 import YoloV2
+from frcnn_cli.models.detectors.yolov3 import YoloV3
 
 DETECTORS: dict[type, Callable[[Any, int, bool], DetectionModel]] = {
     records.RCNNConfig: RCNN,
@@ -23,6 +28,11 @@ DETECTORS: dict[type, Callable[[Any, int, bool], DetectionModel]] = {
     records.OneStageConfig: OneStage,
     records.CascadeRCNNConfig: CascadeRCNN,
     records.MaskRCNNConfig: MaskRCNN,
+    records.RetinaNetConfig: RetinaNet,
+    records.SsdConfig: SSD,
+    records.YoloV1Config: YoloV1,
+    records.YoloV2Config: YoloV2,
+    records.YoloV3Config: YoloV3,
 }
 
 

@@ -18,14 +18,18 @@ class ClassSpecific(nn.Module):
 
 
 @torch.no_grad()
-def inherit_logits(new: Tensor, old: Tensor, pairs: ClassPairs, bins: int = 1) -> Tensor:
-    """`new`, with the rows of the background and the shared classes from `old`.
+def inherit_logits(
+    new: Tensor, old: Tensor, pairs: ClassPairs, bins: int = 1, shared: int = 1
+) -> Tensor:
+    """`new`, with the rows of no class and those of the common classes from `old`.
 
-    Both are `[bins * (1 + C), ...]`, and the background comes first in each bin.
+    Both are `[bins * (shared + C), ...]`. Each bin starts with its rows of no class, such as the
+    background's.
     """
     rows, old_rows = new.clone().unflatten(0, (bins, -1)), old.unflatten(0, (bins, -1))
-    for row, old_row in [(-1, -1), *pairs]:
-        rows[:, row + 1] = old_rows[:, old_row + 1]
+    rows[:, :shared] = old_rows[:, :shared]
+    for row, old_row in pairs:
+        rows[:, row + shared] = old_rows[:, old_row + shared]
     return rows.flatten(0, 1)
 
 

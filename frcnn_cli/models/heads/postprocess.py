@@ -1,12 +1,14 @@
 """From scored boxes to detections."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from frcnn_cli.models.config import OutputConfig
 from frcnn_cli.models.structures import Prediction
 from frcnn_cli.ops.boxes import TINY, has_sides_of, iou
-from frcnn_cli.ops.nms import grouped_nms
+from frcnn_cli.ops.nms import grouped_nms, nms_keep
 from frcnn_cli.ops.select import PADDING_SCORE, take, top_k
 
 
@@ -38,11 +40,37 @@ def select_detections(
     if config.soft_sigma:
         scores, order = top_k(_softened(boxes, scores, labels, config.soft_sigma), scores.shape[1])
         boxes, labels = take(boxes, order), labels.gather(1, order)
-    found = scores > threshold
     if config.voting_iou and voters.shape[1] == 1:
         # Box voting (Gidaris and Komodakis, 2015), where the classes share their boxes.
         weights = take(votes, labels).clamp(min=0) * (iou(boxes, voters[:, 0]) >= config.voting_iou)
         boxes = weights @ voters[:, 0] / weights.sum(dim=2, keepdim=True).clamp(min=TINY)
+    return _above(threshold, boxes, scores, labels)
+
+
+def select_labelled(
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor,
+    class_count: int,
+    sizes: Tensor,
+    threshold: Tensor | float,
+    config: OutputConfig,
+) -> Prediction:
+    """NMS in each class, over `[N, R, 4]` clipped boxes that each have one score and label."""
+    # Each class gets its own tile. In a square they stay near zero, where float32 is precise.
+    columns = math.isqrt(class_count) + 1
+    row = labels // columns
+    corners = torch.stack([labels - row * columns, row], dim=2) * (sizes.unsqueeze(1) + 1)
+    wanted = (scores > threshold) & has_sides_of(boxes, config.min_side)
+    scores = torch.where(wanted, scores, PADDING_SCORE)
+    apart = boxes + torch.cat([corners, corners], dim=2)
+    keep = nms_keep(apart.detach(), scores.detach(), config.nms_iou, config.max_detections)
+    scores, index = top_k(torch.where(keep, scores, PADDING_SCORE), config.max_detections)
+    return _above(threshold, take(boxes, index), scores, labels.gather(1, index))
+
+
+def _above(threshold: Tensor | float, boxes: Tensor, scores: Tensor, labels: Tensor) -> Prediction:
+    found = scores > threshold
     return {
         "boxes": torch.where(found.unsqueeze(-1), boxes, 0),
         "scores": torch.where(found, scores, 0),

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 Json = dict[str, Any]
 T = TypeVar("T")
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def _filled(config: Json, absent: Json) -> Json:
@@ -150,10 +150,15 @@ def _key_3_to_4(key: str, arch: str) -> str:
     return places.get(part, part) + dot + rest
 
 
+def _config_4_to_5(config: Json) -> Json:
+    return _filled(config, {"input": {"stretch_to": None}, "backbone": {"darknet_layers": []}})
+
+
 _CONFIG_STEPS: dict[int, Callable[[Json], Json]] = {
     1: _config_1_to_2,
     2: _config_2_to_3,
     3: _config_3_to_4,
+    4: _config_4_to_5,
 }
 _KEY_STEPS: dict[int, Callable[[str, str], str]] = {3: _key_3_to_4}
 """Both by the version that a step starts from."""

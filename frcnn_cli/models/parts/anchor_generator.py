@@ -1,11 +1,12 @@
 """Anchors (Ren et al., 2017, section 3.1.1)."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from frcnn_cli.models.config import AnchorConfig
+from frcnn_cli.models.config import AnchorConfig, Shapes
 from frcnn_cli.ops.anchors import anchors_at, cell_anchors
 
 
@@ -15,7 +16,7 @@ class AnchorGrid(NamedTuple):
     cell: Tensor  # one cell's anchors, around zero
     rows: int
     columns: int
-    spacing: tuple[int, int]  # in pixels, along x and y
+    spacing: tuple[float, float]  # in pixels, along x and y
     offset: float
 
     def at(self, index: Tensor) -> Tensor:
@@ -26,6 +27,12 @@ class AnchorGrid(NamedTuple):
         """`[A, 4]`."""
         count = self.rows * self.columns * len(self.cell)
         return self.at(torch.arange(count, device=self.cell.device))
+
+    def cell_of(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The number of the cell that holds each of `[..., 2]` points, and where in it, 0 to 1."""
+        x, y = points[..., 0] / self.spacing[0], points[..., 1] / self.spacing[1]
+        column, row = x.floor().clamp(0, self.columns - 1), y.floor().clamp(0, self.rows - 1)
+        return row.long() * self.columns + column.long(), torch.stack([x - column, y - row], dim=-1)
 
 
 class AnchorGenerator(nn.Module):
@@ -46,3 +53,27 @@ class AnchorGenerator(nn.Module):
         if self.config.inferred_strides:
             spacing = (batch.shape[3] // columns, batch.shape[2] // rows)
         return AnchorGrid(self.cells[level], rows, columns, spacing, self.config.offset)
+
+
+class ShapeGenerator(nn.Module):
+    """Lays anchors of listed shapes on the centres of a map's cells.
+
+    With `spread`, the cells divide the batch evenly, whatever the stride.
+    """
+
+    cells: Tensor
+
+    def __init__(self, shapes: Shapes, spread: bool = False) -> None:
+        super().__init__()
+        self.spread, self.starts = spread, [0, *accumulate(map(len, shapes))]
+        half = torch.tensor([shape for level in shapes for shape in level]) / 2
+        self.register_buffer("cells", torch.cat([-half, half], dim=1), persistent=False)
+
+    def forward(
+        self, level: int, rows: int, columns: int, stride: int, batch: Tensor
+    ) -> AnchorGrid:
+        cell = self.cells[self.starts[level] : self.starts[level + 1]]
+        if self.spread:
+            spacing = (batch.shape[3] / columns, batch.shape[2] / rows)
+            return AnchorGrid(cell, rows, columns, spacing, 0.5)
+        return AnchorGrid(cell, rows, columns, (stride, stride), 0.5)
