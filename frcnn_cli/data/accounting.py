@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from frcnn_cli.data.collection import Collection
 from frcnn_cli.data.folder_names import WHOLE
-from frcnn_cli.data.formats.lists import IN_NO_SPLIT, UNLISTED
+from frcnn_cli.data.formats.lists import IN_NO_SPLIT, SEGMENTATION, UNLISTED
 from frcnn_cli.data.media.marks import is_our_picture
 from frcnn_cli.data.pairing.index import Index
 from frcnn_cli.data.sources import Source, format_and_path
@@ -21,6 +21,8 @@ def unused_files(collection: Collection, dropped: Mapping[str, str]) -> dict[str
     for source in collection.sources:
         used.update(source.reading.support)
         for split, raw in source.reading.splits.items():
+            if split.startswith(SEGMENTATION):  # Its images are those of the other splits.
+                continue
             idle = (
                 None
                 if split in source.used_splits

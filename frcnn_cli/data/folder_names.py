@@ -44,7 +44,7 @@ _FILLERS = _IMAGE_WORDS | _LABEL_WORDS | {"obj", "data", "dataset", "set", "spli
 
 
 @lru_cache(maxsize=1 << 16)
-def _words(name: str) -> tuple[str, ...]:
+def words(name: str) -> tuple[str, ...]:
     apart = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
     return tuple(re.findall(r"[^\W\d_]+|\d+", apart.casefold()))
 
@@ -55,26 +55,26 @@ def split_named(word: str) -> str | None:
 
 def split_in(name: str) -> str | None:
     """The first split that a name such as `instances_train2017` mentions."""
-    return next(filter(None, map(split_named, _words(name))), None)
+    return next(filter(None, map(split_named, words(name))), None)
 
 
 def holds_images(folder: str) -> bool:
-    return not _IMAGE_WORDS.isdisjoint(_words(folder))
+    return not _IMAGE_WORDS.isdisjoint(words(folder))
 
 
 def holds_labels(folder: str) -> bool:
-    return not _LABEL_WORDS.isdisjoint(_words(folder))
+    return not _LABEL_WORDS.isdisjoint(words(folder))
 
 
 def holds_masks(folder: str) -> bool:
-    return not {"masks", "segmentation", "segmentations"}.isdisjoint(_words(folder))
+    return not {"masks", "segmentation", "segmentations"}.isdisjoint(words(folder))
 
 
 @lru_cache(maxsize=1 << 16)
 def signature(folders: Folders) -> Folders:
     """Equal for the folders of images and of their labels: `train/images` and `labels/train`."""
     kinds = _IMAGE_WORDS | _LABEL_WORDS
-    parts = (" ".join(word for word in _words(name) if word not in kinds) for name in folders)
+    parts = (" ".join(word for word in words(name) if word not in kinds) for name in folders)
     return tuple(filter(None, parts))
 
 
@@ -95,7 +95,7 @@ def assign_splits(names: Iterable[str]) -> dict[str, str]:
     by_rest: dict[Folders, dict[str, str]] = defaultdict(dict)
     for name in set(names):
         if split := split_in(name):
-            rest = [word for word in _words(name) if not (split_named(word) or word in _FILLERS)]
+            rest = [word for word in words(name) if not (split_named(word) or word in _FILLERS)]
             by_rest[tuple(word for word in rest if not word.isdigit())][name] = split
             if re.fullmatch(r"(20\d\d)?", "".join(rest)):
                 splits[name] = split

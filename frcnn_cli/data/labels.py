@@ -15,6 +15,8 @@ from frcnn_cli.data.media.images import Size
 
 LARGEST_FRACTION = 2.0
 """Above this a coordinate is in pixels, and not a fraction that strays past the edge."""
+UNNAMED = "object"
+"""The class of a set whose labels name none."""
 
 Box = tuple[float, float, float, float]
 

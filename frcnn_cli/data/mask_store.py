@@ -113,6 +113,16 @@ class MaskCollector:
         length = self._count - start
         return POLYGONS if length else form, 0, start, length, 0, 0, 0
 
+    def add_table(self, polygons: Array) -> NDArray[np.void]:
+        """Many masks at once, each one polygon in a row of `[K, 2 * P]`."""
+        self._flush()
+        masks, length = np.zeros(len(polygons), MASK), polygons.shape[1] + 1
+        masks["form"], masks["length"] = POLYGONS, length
+        masks["start"] = self._count + length * np.arange(len(polygons))
+        self._count += length * len(polygons)
+        self._pack(np.pad(polygons, ((0, 0), (0, 1)), constant_values=math.nan).ravel())
+        return masks
+
     def add_runs(self, counts: str | Sequence[int], size: Size) -> MaskRecord:
         """COCO's run lengths, compressed or not."""
         from hotcoco import mask as coco
@@ -132,12 +142,15 @@ class MaskCollector:
         return RUNS, 0, start, len(counts), width, height, 0
 
     def _flush(self) -> None:
-        values = np.frombuffer(self._pending).clip(-_FARTHEST, _FARTHEST)
+        self._pack(np.frombuffer(self._pending))
+        self._pending = array("d")
+
+    def _pack(self, values: Array) -> None:
+        values = values.clip(-_FARTHEST, _FARTHEST)
         if not self._relative:  # On the rasteriser's grid, float32 loses nothing.
             values = np.trunc(values * _STEPS_PER_PIXEL + 0.5)
             values = (values - (values < 0)) / _STEPS_PER_PIXEL
         self._points += values.astype(np.float32).data
-        self._pending = array("d")
 
     def stores(self) -> tuple[MaskStore, ...]:
         """What the records refer to. Nothing can be added afterwards."""

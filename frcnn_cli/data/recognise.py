@@ -6,7 +6,7 @@ from pathlib import Path
 
 from frcnn_cli.console import counted
 from frcnn_cli.data.folder_names import WHOLE
-from frcnn_cli.data.formats import coco, csv, imagenet, voc, yolo
+from frcnn_cli.data.formats import coco, csv, imagenet, png_masks, voc, yolo
 from frcnn_cli.data.labels import Reading
 from frcnn_cli.data.media.marks import is_labels_folder
 from frcnn_cli.data.tree import Tree
@@ -24,6 +24,8 @@ LAYOUTS: dict[str, Callable[[Tree], Reading | None]] = {
     "imagenet-loc": partial(imagenet.read, imagenet.LOCALISATION),
 }
 """Published layouts, which their folders' names give away. They come before any format."""
+LAST_RESORTS: dict[str, Callable[[Tree], Reading | None]] = {"masks": png_masks.read}
+"""Beside any other labels, pictures of masks may mean anything."""
 FILE_READERS: dict[str, tuple[str, Callable[[Tree, Path], Reading | None]]] = {
     ".json": ("coco", coco.read),
     ".yaml": ("yolo", yolo.read),
@@ -57,6 +59,9 @@ def read_folder(tree: Tree, only: str | None = None) -> tuple[str, Reading]:
                 readings[name] = reading
         except FrcnnError as error:
             failures[name] = error
+    for name in () if readings or failures else _asked(LAST_RESORTS, only):
+        if reading := LAST_RESORTS[name](tree):
+            return name, reading
     if not readings:
         raise next(iter(failures.values()), _nothing_found(tree, only))
     if len(readings) + len(failures) == 1:

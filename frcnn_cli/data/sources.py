@@ -16,7 +16,14 @@ from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.folder_names import WHOLE, holds_labels, signature, split_named
 from frcnn_cli.data.labels import RawLabels, Reading
 from frcnn_cli.data.named import NAMED_SETS, Splits, is_downloaded
-from frcnn_cli.data.recognise import FILE_READERS, LAYOUTS, READERS, read_file, read_folder
+from frcnn_cli.data.recognise import (
+    FILE_READERS,
+    LAST_RESORTS,
+    LAYOUTS,
+    READERS,
+    read_file,
+    read_folder,
+)
 from frcnn_cli.data.repairs import build_dataset, describe
 from frcnn_cli.data.tree import Tree
 from frcnn_cli.errors import FrcnnError, UsageError
@@ -42,7 +49,7 @@ def dataset_name(locator: str) -> str:
 def format_and_path(typed: str) -> tuple[str | None, Path]:
     """`yolo:photos` asks for one of the formats in a folder."""
     prefix, _, rest = typed.partition(":")
-    is_choice = prefix in READERS | LAYOUTS and rest and not Path(typed).exists()
+    is_choice = prefix in READERS | LAYOUTS | LAST_RESORTS and rest and not Path(typed).exists()
     return prefix if is_choice else None, Path(rest if is_choice else typed).expanduser().resolve()
 
 

@@ -1,5 +1,6 @@
 """Splits that come from lists of names, such as `train.txt`, or else from folders."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,9 +52,30 @@ def split_up(tree: Tree, whole: RawLabels, files: list[str], reading: Reading) -
         reading.splits[split] = part.with_ids(tree.ids([files[at] for at in dict.fromkeys(images)]))
 
 
+def add_segmentation_splits(
+    tree: Tree, whole: RawLabels, files: list[str], reading: Reading
+) -> None:
+    """A devkit's lists of the images with masks, which only `--split` chooses."""
+    lists = [
+        path
+        for path in tree.files(".txt")
+        if path.lower().split(os.sep)[-3:-1] == ["imagesets", "segmentation"]
+        and split_named(split_name(path)[0])
+    ]
+    if len(set(map(folder_of, lists))) != 1:
+        return
+    places = {file: at for at, file in enumerate(files)}
+    listed = read_lists(tree, lists, files, Reading({}), strict=False)
+    for path, own in zip(lists, listed, strict=True):
+        if own := list(dict.fromkeys(own)):
+            part = whole.select([places[file] for file in own]).with_ids(tree.ids(own))
+            reading.splits[f"{SEGMENTATION}{split_named(split_name(path)[0])}"] = part
+            reading.support.append(path)
+
+
 def _listed(tree: Tree, files: list[str], reading: Reading) -> dict[str, list[int]]:
     members: dict[str, list[int]] = defaultdict(list)
-    used = {*reading.support, *files}
+    used = {*reading.support, *reading.unused, *files}
     named = [
         path for path in tree.files(".txt") if split_named(split_name(path)[0]) and path not in used
     ]

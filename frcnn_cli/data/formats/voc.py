@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 from xml.etree import ElementTree
 
-from frcnn_cli.data.formats.lists import split_up
+from frcnn_cli.data.formats.lists import add_segmentation_splits, split_up
 from frcnn_cli.data.formats.voc_masks import FOLDER, mask_files, with_masks
 from frcnn_cli.data.labels import RawImage, RawLabels, RawObject, Reading
 from frcnn_cli.data.pairing.by_stem import pair_by_stem
@@ -36,7 +36,10 @@ def read(tree: Tree) -> Reading | None:
     masks = mask_files(whole, tree.images)
     whole = with_masks(whole, masks)
     reading.support += masks.values()
-    split_up(tree, whole, [str(image.label_file) for image in whole.images], reading)
+    files = [str(image.label_file) for image in whole.images]
+    split_up(tree, whole, files, reading)
+    if masks:
+        add_segmentation_splits(tree, whole, files, reading)
     return reading
 
 

@@ -9,16 +9,15 @@ import numpy as np
 
 from frcnn_cli.data.labels import RawLabels
 from frcnn_cli.data.mask_store import MISPLACED, MaskCollector, no_mask
-from frcnn_cli.data.media.mask_images import read_mask_image
+from frcnn_cli.data.media.mask_images import BOUNDARY, read_mask_image
 from frcnn_cli.data.tree import folder_of, split_name
 from frcnn_cli.geometry import Array
 from frcnn_cli.machine import usable_cores
 from frcnn_cli.parallel import ordered_map
 
 FOLDER = "SegmentationObject"
-BOUNDARY = 255
-LEAST_WITHIN_BOX = 0.25
-"""Of a mask's bounds. With less, the objects have been reordered since the mask was made."""
+LEAST_WITHIN_BOX = 0.5
+"""Of a mask's pixels. With less, the objects have been reordered since the mask was made."""
 
 
 def mask_files(labels: RawLabels, pictures: Iterable[str]) -> dict[int, str]:
@@ -44,19 +43,20 @@ def with_masks(labels: RawLabels, files: dict[int, str]) -> RawLabels:
     objects, masks = labels.objects.copy(), MaskCollector()
     starts = np.searchsorted(objects["image"], np.arange(len(labels.images) + 1))
     pictures = ordered_map(read_mask_image, list(map(Path, files.values())), usable_cores())
-    for image, (size, regions, mode) in zip(files, pictures, strict=True):
+    for image, (size, regions, values, mode) in zip(files, pictures, strict=True):
         own = objects[starts[image] : starts[image + 1]]
-        scale = np.tile(np.divide(labels.images[image].stated_size or size, size), 2)
+        scale = np.tile(np.divide(size, labels.images[image].stated_size or size), 2)
         is_numbered = mode != "RGB" and all(k <= len(own) or k == BOUNDARY for k in regions)
         for at, box in enumerate(own["box"]):
             region = regions.get(at + 1) if at + 1 != BOUNDARY else None
-            if not is_numbered or (region and not _lies_in(region.box * scale, box)):
+            inside = np.count_nonzero(_within(values, box * scale) == at + 1)
+            if not is_numbered or (region and inside < LEAST_WITHIN_BOX * region.area):
                 own["mask"][at] = no_mask(MISPLACED)
             elif region:
                 own["mask"][at] = masks.add_runs(region.counts, size)
     return replace(labels, objects=objects, mask_stores=masks.stores())
 
 
-def _lies_in(bounds: Array, box: Array) -> bool:
-    shared = np.minimum(bounds[2:], box[2:]) - np.maximum(bounds[:2], box[:2] - 1)
-    return bool(shared.clip(min=0).prod() >= LEAST_WITHIN_BOX * (bounds[2:] - bounds[:2]).prod())
+def _within(values: Array, box: Array) -> Array:
+    (x1, y1), (x2, y2) = np.sort(box.reshape(2, 2), axis=0).clip(1, 2**31).astype(int)
+    return values[y1 - 1 : y2 + 1, x1 - 1 : x2 + 1]

@@ -12,9 +12,11 @@ from frcnn_cli.data.formats.yolo_classes import describe, describe_bare, find_de
 from frcnn_cli.data.formats.yolo_rows import looks_like_rows, read_rows
 from frcnn_cli.data.formats.yolo_yaml import Description
 from frcnn_cli.data.labels import RawImage, RawLabels, Reading
+from frcnn_cli.data.mask_repairs import ROTATED
+from frcnn_cli.data.mask_store import NONE, MaskCollector
 from frcnn_cli.data.media.marks import is_our_picture
 from frcnn_cli.data.pairing.by_stem import pair_by_stem
-from frcnn_cli.data.pairing.index import stem_key
+from frcnn_cli.data.pairing.index import Index, stem_key
 from frcnn_cli.data.tree import Tree, folder_of
 from frcnn_cli.errors import FrcnnError
 
@@ -53,6 +55,10 @@ def read(tree: Tree, named: Path | None = None) -> Reading | None:
         members["test"] = _unstated_test(tree, members, label_files)
     paths = _images_to_read(tree, members, label_files, orphans, reading)
     whole = _read_labels(paths, label_files, description)
+    if description.task == "obb":
+        turned = whole.objects["image"][whole.objects["mask"]["form"] != NONE]
+        reading.notes[ROTATED] += (whole.images[at].origin for at in turned)
+        whole.objects["mask"]["form"] = NONE
     if not members:
         split_up(tree, whole, paths, reading)
     places = {path: at for at, path in enumerate(paths)}
@@ -94,7 +100,8 @@ def _images_to_read(
     unlabelled = [path for path in wanted if path not in label_files]
     doubtful = _perhaps_labelled(tree, unlabelled, orphans)
     reading.unused |= dict.fromkeys(doubtful, DOUBTFUL)
-    wanted -= {*doubtful, *filter(is_our_picture, unlabelled)}
+    masks = filter(Index(tree, tree.images).may_be_mask, unlabelled)
+    wanted -= {*doubtful, *masks, *filter(is_our_picture, unlabelled)}
     return sorted(wanted, key=lambda path: path.split(os.sep))
 
 
@@ -154,9 +161,17 @@ def _read_labels(
     paths: list[str], label_files: dict[str, str], description: Description
 ) -> RawLabels:
     files = [label_files.get(path) for path in paths]
-    objects = read_rows(files, len(description.names), description.task)
+    masks = MaskCollector(relative=True)
+    objects = read_rows(files, len(description.names), description.task, masks)
     images = [RawImage("", path, file) for path, file in zip(paths, files, strict=True)]
-    labels = RawLabels(images, description.names, objects, relative=True)
+    labels = RawLabels(
+        images,
+        description.names,
+        objects,
+        relative=True,
+        mask_stores=masks.stores(),
+        may_be_rotated_boxes=description.task != "segment",
+    )
     if description.names:
         return replace(labels, category_ids=list(map(str, range(len(description.names)))))
     numbers, objects["label"] = np.unique(objects["label"], return_inverse=True)

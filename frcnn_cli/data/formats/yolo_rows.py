@@ -1,6 +1,7 @@
 """The rows of YOLO's label files: boxes, outlines, poses and tracked detections."""
 
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import OBJECT
 from frcnn_cli.data.labels import LARGEST_FRACTION
+from frcnn_cli.data.mask_store import MaskCollector
 from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.geometry import Array
 
 MOST_CLASSES = 10_000
 _KEYPOINT_SLACK = 0.02
+_OUTLINED = ("segment", "obb")
 
 
 def looks_like_rows(path: str) -> bool:
@@ -26,12 +29,14 @@ def looks_like_rows(path: str) -> bool:
     )
 
 
-def read_rows(files: Sequence[str | None], class_count: int, task: str) -> NDArray[np.void]:
+def read_rows(
+    files: Sequence[str | None], class_count: int, task: str, masks: MaskCollector
+) -> NDArray[np.void]:
     """`OBJECT` records in fractions. `task` is `pose` or `segment` where the dataset says so.
 
     What a row's numbers mean is judged from all the rows of its length.
     """
-    by_length: dict[int, list[list[float]]] = defaultdict(list)
+    by_length: dict[int, array[float]] = defaultdict(lambda: array("d"))
     for image, file in enumerate(files):
         for number, line in read_lines(Path(file)) if file else ():
             if not line.startswith("#"):
@@ -39,13 +44,17 @@ def read_rows(files: Sequence[str | None], class_count: int, task: str) -> NDArr
                     row = [image, number, *map(float, _fields(line))]
                 except ValueError:
                     row = [parse_number(field, f"{file}, line {number}") for field in _fields(line)]
-                by_length[len(row)].append(row)
+                by_length[len(row)].fromlist(row)
     parts = [np.zeros(0, OBJECT)]
     lines = [np.zeros(0)]
-    for rows in by_length.values():
-        table = np.array(rows)
-        parts.append(_objects(table, files, class_count, task, len(by_length) == 1))
-        lines.append(table[:, 1])
+    all_alike = len(by_length) == 1
+    for length in list(by_length):
+        table = np.frombuffer(by_length.pop(length)).reshape(-1, length)
+        objects, outlines = _objects(table, files, class_count, task, all_alike)
+        if outlines is not None:
+            objects["mask"] = masks.add_table(outlines)
+        parts.append(objects)
+        lines.append(table[:, 1].copy())
     objects = np.concatenate(parts)
     return objects.take(np.lexsort((np.concatenate(lines), objects["image"])))
 
@@ -59,8 +68,8 @@ def _fields(line: str) -> list[str]:
 
 def _objects(
     table: Array, files: Sequence[str | None], class_count: int, task: str, all_alike: bool
-) -> NDArray[np.void]:
-    """`table` has a row's image, line, class and values."""
+) -> tuple[NDArray[np.void], Array | None]:
+    """The objects, and any outlines. `table` has a row's image, line, class and values."""
     labels, values = table[:, 2], table[:, 3:]
 
     def refuse(rows: Array | np.bool_, cause: str) -> None:
@@ -74,10 +83,12 @@ def _objects(
         (labels % 1 != 0) | (labels < 0) | (labels >= (class_count or MOST_CLASSES)),
         "there is no class {label:g} among the {count} names",
     )
-    if count >= 4 and (count < 6 or task == "pose" or (task != "segment" and _has_extras(values))):
+    if count >= 4 and (
+        count < 6 or task == "pose" or (task not in _OUTLINED and _has_extras(values))
+    ):
         values, boxes = values[:, :4], _corners(values)
     elif count >= 6 and count % 2 == 0:
-        if all_alike and task != "segment" and _may_be_poses(values):
+        if all_alike and task not in _OUTLINED and _may_be_poses(values):
             refuse(
                 every,
                 "the rows may be poses or outlines. Say which in a data.yaml, by "
@@ -93,7 +104,7 @@ def _objects(
     )
     objects = np.zeros(len(table), OBJECT)
     objects["image"], objects["label"], objects["box"] = table[:, 0], labels, boxes
-    return objects
+    return objects, values if values.shape[1] > 4 else None
 
 
 def _corners(values: Array) -> Array:

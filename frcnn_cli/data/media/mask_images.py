@@ -11,6 +11,8 @@ from frcnn_cli.data.media.images import MAX_MEGAPIXELS, Size, opened
 from frcnn_cli.errors import FrcnnError
 
 MOST_VALUES = 20_000
+BOUNDARY = 255
+"""The value of pixels that belong to no object, in VOC's masks and their like."""
 
 
 class Region(NamedTuple):
@@ -26,6 +28,7 @@ class MaskImage(NamedTuple):
     size: Size
     regions: dict[int, Region]
     """By value, or by colour as 0xRRGGBB. Zero, black and transparent pixels are in none."""
+    values: NDArray[np.integer]
     mode: str
 
 
@@ -48,7 +51,7 @@ def read_values(path: Path) -> tuple[NDArray[np.integer], str]:
 def read_mask_image(path: Path) -> MaskImage:
     values, mode = read_values(path)
     regions = regions_of(values, path)
-    return MaskImage((values.shape[1], values.shape[0]), regions, mode)
+    return MaskImage((values.shape[1], values.shape[0]), regions, values, mode)
 
 
 def regions_of(values: NDArray[np.integer], path: Path) -> dict[int, Region]:

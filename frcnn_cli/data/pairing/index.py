@@ -1,5 +1,6 @@
 """Files by their stem, so that a look-up stays quick among thousands of namesakes."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from frcnn_cli.data.tree import Tree, split_name
 
 LOOSE_NAME = "files paired despite another letter case or suffix"
 LOOSE_FOLDER = "files paired across folders"
+MASK_ENDING = re.compile(r"[-_. ](masks?|seg|segmentation|instances?|labels?|gt)([-_ ]?\d+)?$")
 
 
 def stem_key(path: str) -> str:
@@ -75,8 +77,15 @@ class Index:
         return self._by_parent[stem].get(wanted) or self._by_parent[stem].get(wanted[:-1], [])
 
     def may_be_mask(self, path: str) -> bool:
-        """A PNG in a folder for masks or labels is likelier a mask, if there are other images."""
-        return self._is_among_masks(path) and self._has_photos
+        """A PNG in a folder for masks or labels is likelier a mask, if there are other images.
+
+        So is `a_mask.png`, if there is an `a`.
+        """
+        return (self._is_among_masks(path) and self._has_photos) or self.is_named_as_mask(path)
+
+    def is_named_as_mask(self, path: str) -> bool:
+        stem, endings = MASK_ENDING.subn("", stem_key(path))
+        return bool(endings) and split_name(path)[1] == ".png" and stem in self.by_stem
 
     def _is_among_masks(self, path: str) -> bool:
         return split_name(path)[1] == ".png" and any(
