@@ -79,4 +79,26 @@ def decode(run_lengths: str, size: Size) -> MaskPatch:
 
     encoded = {"size": [size[1], size[0]], "counts": run_lengths}
     x, y, width, height = map(int, mask.toBbox(encoded))
-    return MaskPatch(x, y, mask.decode(encoded)[y : y + height, x : x + width].astype(bool))
+    if not width * height:
+        return MaskPatch(0, 0, np.zeros((0, 0), dtype=bool))
+    # Only the object's own cells are filled, whatever the size of the image.
+    ends = np.cumsum(_counts(run_lengths))
+    column, row = np.divmod(ends, size[1])
+    places = (column - x) * height + (row - y).clip(0, height)
+    runs = np.diff(places.clip(0, width * height), prepend=0, append=width * height)
+    filled = np.arange(len(runs)) % 2 == 1
+    return MaskPatch(x, y, np.repeat(filled, runs).reshape(width, height).T)
+
+
+def _counts(run_lengths: str) -> Array:
+    """The numbers in COCO's string: signed, in groups of 5 bits, from the fourth on as changes."""
+    codes = np.frombuffer(run_lengths.encode(), np.uint8).astype(np.int64) - ord("0")
+    lasts = np.flatnonzero(codes & 32 == 0)
+    firsts = np.append(0, lasts[:-1] + 1)
+    shifts = 5 * (np.arange(len(codes)) - np.repeat(firsts, lasts - firsts + 1))
+    groups = codes & 31
+    groups[lasts] -= (groups[lasts] & 16) << 1
+    counts = np.add.reduceat(groups << shifts, firsts)
+    for start in (1, 2):
+        counts[start::2] = counts[start::2].cumsum()
+    return counts

@@ -19,6 +19,7 @@ from frcnn_cli.inference.backends.openvino_backend import (
     openvino_obstacle,
 )
 from frcnn_cli.machine import has_native_bfloat16, map_large_blocks, release_freed_memory
+from frcnn_cli.models.config import DenseConfig
 from frcnn_cli.models.io.assumptions import tell_assumptions
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.zoo import ModelFiles
@@ -103,7 +104,10 @@ def open_proposer(files: ModelFiles, device: str, precision: Precision) -> Backe
 
     chosen = resolve_device(device)
     half = Job(files, chosen, None, "torch", precision).is_half_on(chosen)
-    return ProposalBackend(*load_any(files), torch_device(chosen), half=half)
+    model, info = load_any(files)
+    if isinstance(info.config, DenseConfig):
+        raise UsageError(f"{info.config.arch} is a dense detector: it has no proposals to score.")
+    return ProposalBackend(model, info, torch_device(chosen), half=half)
 
 
 def _graph_will_do(job: Job, device: str) -> bool:

@@ -11,6 +11,10 @@ class MaskHeadConfig(Record, frozen=True):
     width: int = 256
     convolutions: int = 4
     batch_norm: bool = False
+    backbone_levels: int = 0
+    """Pool from one map that joins the finest level with this many of the backbone's maps."""
+    dilated: bool = False
+    """Each convolution is residual and reaches twice as far as the last. Needs such a map."""
     class_specific: bool = True
     regions: int = 128
     """How many of an image's foreground regions train it."""

@@ -11,8 +11,8 @@ from frcnn_cli.models.heads.region_loss import Minibatch
 from frcnn_cli.models.heads.rpn import RegionProposalNetwork
 from frcnn_cli.models.heads.standard_roi_heads import StandardRoIHeads
 from frcnn_cli.models.losses import Loss, Losses
-from frcnn_cli.models.parts.poolers import RoIAlign, build_pooler
-from frcnn_cli.models.structures import Features, FeatureSpec, Prediction, Proposals, Stages
+from frcnn_cli.models.parts.poolers import build_pooler
+from frcnn_cli.models.structures import Features, Prediction, Proposals, Stages
 from frcnn_cli.models.trunk import Trunk
 from frcnn_cli.ops.mask_targets import HAS_MASK, MASK_WINDOWS, MASKS, crop_masks
 from frcnn_cli.ops.matching import Targets
@@ -23,22 +23,18 @@ class MaskRoIHeads(StandardRoIHeads):
     """Adds `masks [N, K, M, M]`: the probabilities within each detection's box."""
 
     def __init__(
-        self, spec: FeatureSpec, config: MaskRCNNConfig, class_count: int, pretrained: bool
+        self, trunk: Trunk, config: MaskRCNNConfig, class_count: int, pretrained: bool
     ) -> None:
+        spec = trunk.spec
         super().__init__(spec, build_pooler(spec, config.pooler), config, class_count, pretrained)
-        self.mask_pooler = RoIAlign(spec, config.mask_head.pooler)
-        self.mask_head = MaskHead(spec.channels, config.mask_head, class_count)
-
-    def mask_logits(self, features: Features, boxes: Tensor, labels: Tensor) -> Tensor:
-        logits = self.mask_head(self.mask_pooler(features, boxes), labels.flatten())
-        return logits.unflatten(0, labels.shape)
+        self.mask_head = MaskHead(spec, trunk.backbone.channels, config.mask_head, class_count)
 
     def predict(
         self, features: Features, proposals: Proposals, sizes: Tensor, threshold: Tensor | float
     ) -> Prediction:
         """The branch runs on the final boxes, which are fewer and better (section 3.1)."""
         found = super().predict(features, proposals, sizes, threshold)
-        masks = self.mask_logits(features, found["boxes"], found["labels"]).sigmoid()
+        masks = self.mask_head(features, found["boxes"], found["labels"]).sigmoid()
         return found | {"masks": masks * (found["scores"] > 0)[:, :, None, None]}
 
     def minibatch_losses(self, features: Features, regions: Minibatch, targets: Targets) -> Losses:
@@ -52,19 +48,19 @@ class MaskRoIHeads(StandardRoIHeads):
         order = learns.byte().argsort(dim=1, descending=True, stable=True)[:, : config.regions]
         learns, target = learns.gather(1, order), regions.target.gather(1, order)
         boxes = take(regions.boxes, order).detach()
-        logits = self.mask_logits(features, boxes, targets.labels.gather(1, target))
+        logits = self.mask_head(features, boxes, targets.labels.gather(1, target))
         masks, windows = targets.extras[MASKS], targets.extras[MASK_WINDOWS]
         truth = crop_masks(masks, windows, target, boxes, logits.shape[2], config.pooler.aligned)
         losses = F.binary_cross_entropy_with_logits(logits, truth, reduction="none")
         return Loss(torch.where(learns, losses.mean(dim=(2, 3)), 0).sum(), learns.sum().float())
 
     def stages(self) -> Stages:
-        return [*super().stages(), ("mask head", self.mask_logits)]
+        return [*super().stages(), ("mask head", self.mask_head.forward)]
 
 
 class MaskRCNN(TwoStageDetector):
     def __init__(self, config: MaskRCNNConfig, class_count: int, pretrained: bool = False):
         trunk = Trunk(config, pretrained)
         rpn = RegionProposalNetwork(trunk.spec, config.rpn)
-        roi_heads = MaskRoIHeads(trunk.spec, config, class_count, pretrained)
+        roi_heads = MaskRoIHeads(trunk, config, class_count, pretrained)
         super().__init__(config, trunk, rpn, roi_heads, pretrained)
