@@ -11,72 +11,149 @@ from frcnn_cli.cli import completion, options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.console import printable
 from frcnn_cli.models.config import Architecture, Schedule
-from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
-from frcnn_cli.models.io.checkpoint_options import (
-    CheckpointOptions,
-)
+from frcnn_cli.models.io.checkpoint_options import CheckpointOptions
 from frcnn_cli.training.setup.choices import Flip, Freeze
 
 if TYPE_CHECKING:
     from frcnn_cli.workflows.train import TrainResult
 
+design, learning = options.section("The model"), options.section("Learning")
+augmentation = options.section("Augmentation")
+
 
 @with_checkpoint_options
 def train(
+    context: typer.Context,
     dataset: options.Datasets = None,
+    epochs: Annotated[
+        int | None, typer.Option(help="Passes over the data.", show_default="by the set's size")
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Fit the whole run into this time.")
+    ] = None,
+    init: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="Start from this run or trained detector, with its design.",
+            show_default="the bundled model, for your own set",
+            autocompletion=completion.models,
+        ),
+    ] = None,
+    tile: Annotated[
+        bool | None,
+        typer.Option(
+            help="Learn from large images at their own resolution, for small objects. The model "
+            "then detects in tiles too.",
+            show_default="as --init learnt",
+        ),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Take any of these options from YAML; typed ones win. Each run writes a "
+            "train.yaml that repeats it.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The run folder.", show_default="runs/train-N"),
+    ] = None,
+    resume: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="RUN",
+            help="Finish a run that was stopped; with --dataset, if that has moved. To train a "
+            "finished one for longer, use --init.",
+        ),
+    ] = None,
     images: options.Images = None,
     arch: Annotated[
-        Architecture | None, typer.Option(help="The method.", show_default="faster-rcnn")
+        Architecture | None,
+        design(help="The method.", show_default="faster-rcnn, or mask-rcnn for a set with masks"),
     ] = None,
     preset: Annotated[
         str | None,
-        typer.Option(
-            help=f"Ours: {', '.join(PRESETS)}. The papers': {', '.join(PAPER_PRESETS)}.",
+        design(
+            metavar="NAME",
+            help="A design and its recipe. `frcnn models` lists them, and when to take each.",
             show_default="compact, or compact-ARCH",
             autocompletion=completion.presets,
         ),
     ] = None,
-    backbone: Annotated[
+    size: Annotated[
         str | None,
-        typer.Option(help="zf, alexnet or a timm name, in place of the preset's backbone."),
-    ] = None,
-    pretrained: Annotated[
-        bool, typer.Option(help="Start the backbone from its ImageNet weights.")
-    ] = True,
-    init: Annotated[
-        str | None,
-        typer.Option(
-            help="Start from this trained detector and its design.",
-            autocompletion=completion.models,
+        design(
+            metavar="SHORT[,LONG]",
+            help="The input's sides in pixels; with --tile, a tile's.",
+            show_default="by the objects' sizes",
         ),
     ] = None,
-    size: Annotated[
-        str | None, typer.Option(help="The input's short side in pixels, or SHORT,LONG.")
+    backbone: Annotated[
+        str | None,
+        design(metavar="NAME", help="zf, alexnet or a timm name, in place of the preset's."),
     ] = None,
-    epochs: Annotated[int | None, typer.Option(help="Passes over the data.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Fit the whole run into this time.")] = None,
-    batch: Annotated[int | None, typer.Option(help="Images a step.")] = None,
-    lr: Annotated[float | None, typer.Option(help="Peak learning rate.")] = None,
+    pretrained: Annotated[bool, design(help="Start the backbone from ImageNet weights.")] = True,
+    batch: Annotated[
+        int | None, learning(help="Images a step.", show_default="4, or up to 16 on a GPU")
+    ] = None,
+    lr: Annotated[
+        float | None, learning(help="The peak learning rate.", show_default="by model and batch")
+    ] = None,
+    freeze: Annotated[
+        Freeze | None,
+        learning(
+            metavar="LAYERS",
+            help="What stays as it is: none; backbone; trunk, which adds the feature pyramid; or "
+            "boxes, which is all but the mask head.",
+            show_default="the backbone's first layers",
+        ),
+    ] = None,
+    seed: Annotated[int, learning(help="Seeds every random choice.")] = 0,
     flip: Annotated[
         Flip | None,
-        typer.Option(
+        augmentation(
             help="Mirror images.", show_default="horizontal, unless classes mirror each other"
         ),
     ] = None,
-    freeze: Annotated[Freeze | None, typer.Option(help="Layers that stay as they are.")] = None,
-    seed: Annotated[int, typer.Option(help="Seeds every random choice.")] = 0,
-    out: Annotated[
-        Path | None, typer.Option(help="The run folder.", show_default="runs/train-N")
+    rotation: Annotated[
+        float | None,
+        augmentation(
+            metavar="DEGREES",
+            help="Turn images by up to this, either way. Boxes stay exact only where there are "
+            "masks.",
+            show_default="0",
+        ),
     ] = None,
-    resume: Annotated[
-        Path | None, typer.Option(help="Continue this run; with --dataset, if that has moved.")
+    scale: Annotated[
+        str | None,
+        augmentation(
+            metavar="MIN,MAX",
+            help="Zoom by a factor in this range. 0.5 is short for 0.5,1.5, and 0 is no zoom.",
+            show_default="about 0.65,1.4",
+        ),
+    ] = None,
+    colour: Annotated[
+        float | None,
+        augmentation(
+            metavar="SHARE",
+            help="Vary brightness, contrast and saturation by up to this.",
+            show_default="0.2",
+        ),
+    ] = None,
+    mosaic: Annotated[
+        float | None,
+        augmentation(
+            metavar="SHARE", help="How often four images are shown as one.", show_default="0"
+        ),
     ] = None,
     device: options.Device = "auto",
     devices: options.Devices = 1,
     precision: options.Precision = "auto",
     workers: Annotated[
         int | None,
-        typer.Option(help="Loader processes for each device.", show_default="by the cores"),
+        options.hardware(help="Loader processes for each device.", show_default="by the cores"),
     ] = None,
     schedule: Annotated[
         Schedule, options.experiment(help="How the RPN and the detector learn together.")
@@ -86,12 +163,14 @@ def train(
     ] = True,
     anchor_sizes: Annotated[
         str | None,
-        options.experiment(help="In pixels, as in 128,256,512; or an --init .pth's own."),
+        options.experiment(
+            metavar="A,B", help="In pixels, as in 128,256,512; or an --init .pth's own."
+        ),
     ] = None,
     anchor_ratios: Annotated[
-        str | None, options.experiment(help="Height over width, as in 0.5,1,2.")
+        str | None, options.experiment(metavar="A,B", help="Height over width, as in 0.5,1,2.")
     ] = None,
-    balance: Annotated[
+    lambda_: Annotated[
         float | None,
         options.experiment(
             "--lambda",
@@ -100,10 +179,16 @@ def train(
         ),
     ] = None,
     scales: Annotated[
-        str | None, options.experiment(help="Short sides of an image pyramid, as in 480,688,864.")
+        str | None,
+        options.experiment(
+            metavar="A,B", help="Short sides of an image pyramid, as in 480,688,864."
+        ),
     ] = None,
     proposals: Annotated[
-        str, options.experiment(help="selective-search, or a file or folder of proposals.")
+        str,
+        options.experiment(
+            metavar="PATH", help="selective-search, or a file or folder of proposals."
+        ),
     ] = SELECTIVE_SEARCH,
     mode: options.Mode = None,
     proposal_count: options.ProposalCount = None,
@@ -111,43 +196,17 @@ def train(
     *,
     checkpoint: CheckpointOptions,
 ) -> None:
-    """Train a detector.
+    """Train a detector on boxes, or on masks too.
 
-    Example: frcnn train --dataset voc2007 --minutes 30
+    Example: frcnn train --dataset my-photos/ --minutes 10
     """
     from frcnn_cli.workflows.train import train
 
-    result = train(
-        dataset,
-        images=images,
-        arch=arch,
-        preset=preset,
-        backbone=backbone,
-        pretrained=pretrained,
-        init=init,
-        epochs=epochs,
-        minutes=minutes,
-        batch=batch,
-        lr=lr,
-        flip=flip,
-        freeze=freeze,
-        precision=precision,
-        seed=seed,
-        out=out,
-        resume=resume,
-        device=device,
-        devices=devices,
-        workers=workers,
-        schedule=schedule,
-        shared=shared,
-        lambda_=balance,
-        scales=scales,
-        proposals=proposals,
-        mode=mode,
-        proposal_count=proposal_count,
-        box_regression=box_regression,
-        **checkpoint,
-    )
+    # Only what was typed is passed on, so that --config can give the rest.
+    values = dict(locals()) | checkpoint
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    typed = [name for name, source in sources.items() if source and source.name != "DEFAULT"]
+    result = train(**{name: values[name] for name in typed})
     if result:
         _show(result)
 

@@ -82,6 +82,10 @@ class Raster(Protocol):
         """`part` is a box within `extent`."""
 
 
+RasterOpener = Callable[[Path, float], Raster]
+"""Takes the share of the image's resolution that is needed."""
+
+
 class WholeRaster:
     """Decoded at once, at `scale` or more of its size."""
 
@@ -103,11 +107,11 @@ def quarters(canvas: Size, step: int, rng: np.random.Generator) -> list[tuple[Si
 def random_view(
     path: Path,
     boxes: NDArray[np.float64],
-    scale: float,
+    scale: float | Array,
     canvas: Size,
     recipe: Augmentation,
     rng: np.random.Generator,
-    open_raster: Callable[[Path, float], Raster] = WholeRaster,
+    open_raster: RasterOpener = WholeRaster,
     focus: Array | None = None,
 ) -> View:
     """The image at about `scale`, cropped to `canvas`, perhaps turned and mirrored, and recoloured.

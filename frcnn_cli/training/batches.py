@@ -27,6 +27,7 @@ from frcnn_cli.training.collate import (
     proposals_of,
     targets_of,
 )
+from frcnn_cli.training.framing import Framing, WholeImages
 from frcnn_cli.training.mask_crops import crop_masks, with_boxes_from_masks
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.teacher import TEACHER_STRIDE, Teacher
@@ -52,6 +53,7 @@ class Batches:
         processes: int = 1,
         proposals: ProposalSource | None = None,
         teacher_device: torch.device | None = None,
+        framing: Framing | None = None,
     ) -> None:
         self.input, self.proposals = model.input, proposals
         self.proposal_count = model.proposals.count if model.proposals else 0
@@ -59,10 +61,11 @@ class Batches:
         self.with_masks = bool(model.masks)
         self.share = slice(rank, None, processes)
         self.dataset, self.recipe = dataset, recipe
-        landscape = dataset.sizes[:, 0] >= dataset.sizes[:, 1]
-        self.groups = [np.flatnonzero(side) for side in (landscape, ~landscape) if side.any()]
-        self.scales = np.array([self.input.scale_for(size) for size in dataset.sizes.tolist()])
-        self.resized = dataset.sizes * self.scales[:, None]
+        self.framing = framing or WholeImages(dataset, model.input)
+        shown = np.repeat(np.arange(len(dataset)), self.framing.repeats)
+        landscape = dataset.sizes[shown, 0] >= dataset.sizes[shown, 1]
+        self.groups = [shown[side] for side in (landscape, ~landscape) if side.any()]
+        self.resized = self.framing.resized
         self.median_sizes = [np.median(self.resized[group], axis=0) for group in self.groups]
         self.per_epoch = sum(math.ceil(len(group) / recipe.batch_size) for group in self.groups)
         self._cached_order = (0, self._order(0))
@@ -139,19 +142,34 @@ class Batches:
         if recipe.mosaic and rng.random() < recipe.mosaic:
             images += rng.integers(len(self.dataset), size=3).tolist()
             places, factor = quarters(canvas, TEACHER_STRIDE, rng), factor * MOSAIC_SCALE
-        scene = []
-        for image, (corner, room) in zip(images, places, strict=True):
-            path, objects = self.dataset.path(image), self.dataset.objects_in(image)
-            boxes = np.concatenate([objects["box"], regions])
-            view = random_view(path, boxes, self.scales[image] * factor, room, recipe, rng)
-            patches = (
-                self._masks_shown(image, objects, view) if self.with_masks or view.angle else []
-            )
-            if view.angle:
-                view = with_boxes_from_masks(view, patches)
-            masks = crop_masks(view, patches) if self.with_masks else []
-            scene.append(Piece(path, objects, view, *corner, masks))
-        return scene
+        return [
+            self._piece(image, regions, factor, corner, room, rng)
+            for image, (corner, room) in zip(images, places, strict=True)
+        ]
+
+    def _piece(
+        self,
+        image: int,
+        regions: Array,
+        factor: float,
+        corner: Size,
+        room: Size,
+        rng: np.random.Generator,
+    ) -> Piece:
+        path, objects = self.dataset.path(image), self.dataset.objects_in(image)
+        boxes, recipe = np.concatenate([objects["box"], regions]), self.recipe.augmentation
+        scale, opener, focus, least_side = self.framing.shot(image, rng)
+        view = random_view(path, boxes, scale * factor, room, recipe, rng, opener, focus)
+        if least_side is not None:
+            sides = box_sides(view.boxes)
+            kept = sides.all(axis=1) & (sides.max(axis=1) > least_side)
+            objects = objects[kept]
+            view = view._replace(boxes=view.boxes[kept], recognisable=view.recognisable[kept])
+        patches = self._masks_shown(image, objects, view) if self.with_masks or view.angle else []
+        if view.angle:
+            view = with_boxes_from_masks(view, patches)
+        masks = crop_masks(view, patches) if self.with_masks else []
+        return Piece(path, objects, view, *corner, masks)
 
     def _masks_shown(
         self, image: int, objects: NDArray[np.void], view: View

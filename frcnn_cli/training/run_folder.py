@@ -104,6 +104,9 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config_file = path / "config.json"
+        self.options_file = path / "train.yaml"
+        self.blocks_folder = path / ".blocks"
+        """Large images, cut up for as long as the run needs them."""
         self.metrics_file = path / "metrics.jsonl"
         self.checkpoint_file = path / "checkpoint.pt"
         self.best_file = path / BEST_WEIGHTS
@@ -137,7 +140,7 @@ class RunFolder:
 
     def discard(self, folder_too: bool) -> None:
         """Undo the start of a run that took no step."""
-        for path in (self.config_file, self.lock_file):
+        for path in (self.config_file, self.options_file, self.lock_file):
             path.unlink(missing_ok=True)
         if folder_too:
             self.path.rmdir()

@@ -1,6 +1,7 @@
 """The training loop. Its parts each keep their own state; it asks them what is due, and acts."""
 
 import math
+import shutil
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from frcnn_cli.training.collate import Batch
 from frcnn_cli.training.display import Display
 from frcnn_cli.training.early_stopping import EarlyStopping
 from frcnn_cli.training.ema import ModelEma
+from frcnn_cli.training.framing import Tiles
 from frcnn_cli.training.history import History
 from frcnn_cli.training.loader import load_batches
 from frcnn_cli.training.loss_meter import LossMeter, Reading
@@ -66,9 +68,19 @@ class Trainer:
         self.recipe = recipe = config.recipe
         self.stages = plan_stages(config.model, recipe)
         self.fits_svms = config.model.scores_with_svms
+        tiles = config.tile and Tiles(
+            data.train, config.model.input, config.tile, run.blocks_folder
+        )
         with borrowed_torch_state(device):  # Building a teacher draws random numbers.
             self.batches = Batches(
-                data.train, config.model, recipe, group.rank, group.size, data.proposals, device
+                data.train,
+                config.model,
+                recipe,
+                group.rank,
+                group.size,
+                data.proposals,
+                device,
+                tiles,
             )
         self.total_steps = total_steps(recipe, self.batches.per_epoch)
 
@@ -100,6 +112,7 @@ class Trainer:
             elif self.group.is_main:  # Alone, so that the others can free their GPUs.
                 self._fit_svms()
                 self._finish()
+        shutil.rmtree(self.run.blocks_folder, ignore_errors=True)
 
     def _start_or_resume(self) -> None:
         saved = self.group.on_main(self.checkpointer.load)

@@ -15,10 +15,13 @@ from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.training.run_folder import RunConfig, Scores
 from frcnn_cli.training.setup.plan import TrainingData
+from frcnn_cli.training.setup.tiles import tiles_to_detect
 from frcnn_cli.training.time_budget import TimeBudget
 
 MOST_IMAGES = 500
 IMAGES_PER_MINUTE = 40
+TILES_AS_ONE_IMAGE = 3
+"""Detecting in this many tiles counts as one validation image."""
 TRAINED_PER_VALIDATED = 6
 """Short epochs skip validation until this many images were trained on for each that it takes."""
 
@@ -49,11 +52,18 @@ class Validator:
         self, config: RunConfig, data: TrainingData, device: torch.device, budget: TimeBudget
     ) -> None:
         most = min(IMAGES_PER_MINUTE * (config.recipe.minutes or math.inf), MOST_IMAGES)
-        self.dataset = data.validation.sample(math.ceil(most), 0)
+        costs = np.ones(len(data.validation))
+        if config.tile:
+            costs = np.maximum(
+                1, tiles_to_detect(data.validation, config.tile) / TILES_AS_ONE_IMAGE
+            )
+        order = np.random.default_rng(0).permutation(len(costs))
+        chosen = order[np.cumsum(costs[order]) - costs[order] < most]
+        self.dataset = data.validation.subset(chosen)
         self.metric, self._proposals, self._classes = data.metric, data.proposals, config.classes
         self._device, self._budget, self._tile = device, budget, config.tile
         self._half = device.type == "cuda" and config.recipe.precision != "float32"
-        self._batches = len(self.dataset) / config.recipe.batch_size
+        self._batches = float(costs[chosen].sum()) / config.recipe.batch_size
         self.latest_step = 0
         self._latest_seconds: float | None = None
 

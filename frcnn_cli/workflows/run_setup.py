@@ -3,23 +3,27 @@
 from dataclasses import replace
 from pathlib import Path
 
-from frcnn_cli.console import notice
+from frcnn_cli.console import counted, notice
 from frcnn_cli.data.accounting import liberties, unused_files
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.collection import Collection, open_collection
 from frcnn_cli.data.content.record import ImageRecord
+from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.division import Division, divide
 from frcnn_cli.data.repairs import describe, some_of
 from frcnn_cli.data.sources import is_at_hand, locator_of, require_none
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import new_run_folder
+from frcnn_cli.models.io.info import Tiling
 from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.training.run_folder import RunConfig, RunFolder, write_json
 from frcnn_cli.training.setup.advice import advise
 from frcnn_cli.training.setup.masks import for_masks_only, with_masks_as_due
 from frcnn_cli.training.setup.options import TrainingOptions
 from frcnn_cli.training.setup.plan import TrainingData, plan_run, training_data
+from frcnn_cli.training.setup.tiles import tiles_to_cover
 from frcnn_cli.workflows.lineage import info_of, record_of, record_of_start
+from frcnn_cli.workflows.train_config import command
 
 MOST_CLASSES_NAMED = 8
 
@@ -48,11 +52,22 @@ def create_run(
     )
     if initial and options.masks_only:
         division = for_masks_only(division, Path(str(options.init)).name, initial.classes)
-    config, data = plan_run(collection, division, options, design, ancestors, cuda, processes)
+    config, data = plan_run(
+        collection,
+        division,
+        options,
+        design,
+        ancestors,
+        cuda,
+        processes,
+        initial.tile if initial else None,
+    )
+    if config.tile:
+        notice(_describe_tiles(config.tile, data.train))
     if initial and options.masks_only:  # It stays the same detector.
-        config = replace(config, label_ids=initial.label_ids, tile=initial.tile)
+        config = replace(config, label_ids=initial.label_ids)
     elif collection.is_own or not len(division.validation):
-        for line in advise(division, config.model):
+        for line in advise(division, config.model, bool(config.tile)):
             notice(f"Advice: {line}")
     if initial and not options.masks_only:
         notice(_compare_classes(str(config.init_name), initial.classes, config.classes))
@@ -81,6 +96,13 @@ def _account(collection: Collection, division: Division) -> None:
         raise FrcnnError(f"The training images of {collection.description} have no boxes.")
 
 
+def _describe_tiles(tiling: Tiling, train: Dataset) -> str:
+    return (
+        f"Tiles: {tiling.sides[0]}x{tiling.sides[1]} of the images' own pixels, and coarser ones "
+        f"for large objects; {tiles_to_cover(train, tiling).sum():,} to an epoch."
+    )
+
+
 def _compare_classes(name: str, known: tuple[str, ...], classes: tuple[str, ...]) -> str:
     matches = match_classes(classes, known)
     changes = {
@@ -93,6 +115,30 @@ def _compare_classes(name: str, known: tuple[str, ...], classes: tuple[str, ...]
     )
     hint = " To keep those, add their set as another --dataset." if changes["drops"] else ""
     return f"Of the classes of {name}, this run {'; '.join(parts)}.{hint}"
+
+
+def way_to_train_on(
+    run: RunFolder, config: RunConfig, epochs: int | None, minutes: float | None
+) -> str:
+    """A run's rate falls to almost nothing by its end, so more training is a new run from it."""
+    start: list[object] = ["--config", run.options_file]
+    if not run.options_file.exists():
+        start = [word for each in config.datasets for word in ("--dataset", each)]
+        start += ["--images", config.images] if config.images else []
+    planned, length = config.recipe.epochs or 0, list[object]()
+    if minutes:
+        purpose, length = f"for {minutes:g} more minutes", ["--minutes", f"{minutes:g}"]
+    elif epochs and 0 < planned < epochs:
+        purpose, length = f"to {epochs} epochs in all", ["--epochs", epochs - planned]
+    elif epochs:
+        purpose, length = f"for {counted(epochs, 'more epoch')}", ["--epochs", epochs]
+    else:
+        purpose = "for longer"
+    way = f"train on {purpose}, start a new run from its weights:\n  "
+    way += command(*start, "--init", run.path, *length)
+    if run.result_file.exists():
+        return f"To {way}"
+    return f"Finish it with:\n  {command('--resume', run.path)}\nThen, to {way}"
 
 
 def restore_data(config: RunConfig, is_new_place: bool = False) -> TrainingData:

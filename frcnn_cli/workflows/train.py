@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from filelock import FileLock, Timeout
 
@@ -16,11 +17,13 @@ from frcnn_cli.console import counted, notice
 from frcnn_cli.devices import resolve_device, torch_device
 from frcnn_cli.distributed import ProcessGroup, run_distributed
 from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.files import write_file
 from frcnn_cli.models.config import Architecture, Schedule, SearchMode
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.io.checkpoint_options import CheckpointOptions, split_training_options
 from frcnn_cli.precision import Precision
 from frcnn_cli.training.run_folder import RunConfig, RunFolder
+from frcnn_cli.training.setup.augmenting import AugmentationOptions, parse_scale
 from frcnn_cli.training.setup.choices import Flip, Freeze
 from frcnn_cli.training.setup.options import TrainingOptions
 from frcnn_cli.training.setup.plan import TrainingData
@@ -32,7 +35,8 @@ from frcnn_cli.workflows.keywords import (
     existing_path,
     require_count,
 )
-from frcnn_cli.workflows.run_setup import create_run, reopen_run, restore_data
+from frcnn_cli.workflows.run_setup import create_run, reopen_run, restore_data, way_to_train_on
+from frcnn_cli.workflows.train_config import repeating, with_config_file
 
 MOST_WORKERS = 64
 
@@ -55,9 +59,11 @@ class TrainResult:
         return os.fspath(self.path)
 
 
+@with_config_file
 def train(
     dataset: NameOrPath | Iterable[NameOrPath] | None = None,
     *,
+    config: NameOrPath | None = None,
     images: NameOrPath | None = None,
     arch: Architecture | None = None,
     preset: str | None = None,
@@ -69,7 +75,12 @@ def train(
     batch: int | None = None,
     lr: float | None = None,
     flip: Flip | None = None,
+    rotation: float | None = None,
+    scale: Numbers | None = None,
+    colour: float | None = None,
+    mosaic: float | None = None,
     freeze: Freeze | None = None,
+    tile: bool | None = None,
     precision: Precision = "auto",
     seed: int = 0,
     out: NameOrPath | None = None,
@@ -89,11 +100,13 @@ def train(
 ) -> TrainResult | None:
     """Train a detector, as `frcnn train` does. Each keyword is one of that command's options.
 
-    `dataset` is a set's name, a path, or a list of those. `model` takes `size`, `anchor_sizes`
-    and `anchor_ratios`, and with a torchvision file as `init`, what that file cannot tell. The
-    result is None only under `torchrun`, in processes other than the main one.
+    `dataset` is a set's name, a path, or a list of those. `config` is a YAML file, which gives the
+    keywords that the call leaves out. `model` takes `size`, `anchor_sizes` and `anchor_ratios`,
+    and with a torchvision file as `init`, what that file cannot tell. The result is None only
+    under `torchrun`, in processes other than the main one.
     """
-    began = time.time()
+    dataset = datasets = as_list("--dataset", dataset)
+    keywords, began = dict(locals()) | model, time.time()
     hints, design = split_training_options(init, **model)
     listed = proposals_file(as_typed(proposals), SELECTIVE_SEARCH)
     options = TrainingOptions(
@@ -109,7 +122,9 @@ def train(
         batch_size=batch,
         learning_rate=lr,
         flip=flip,
+        augmentation=AugmentationOptions(rotation, parse_scale(scale), colour, mosaic),
         freeze=freeze,
+        tile=tile,
         precision=precision,
         seed=seed,
         schedule=schedule,
@@ -123,24 +138,29 @@ def train(
             proposal_count=proposal_count, mode=mode, box_regression=box_regression
         ),
     )
-    datasets, images = as_list("--dataset", dataset), existing_path("--images", images)
+    images = existing_path("--images", images)
     require_count("--devices", devices, MOST_DEVICES)
     if workers is not None and workers not in range(MOST_WORKERS + 1):
         raise UsageError(f"--workers takes a whole number from 0 to {MOST_WORKERS}.")
     workers = None if workers is None else int(workers)
     if resume is not None:
+        run = RunFolder(Path(resume).expanduser())
+        if epochs or minutes:
+            way = way_to_train_on(run, run.read_config(), epochs, minutes)
+            raise UsageError(f"--resume keeps the run's length, which its rate is fitted to. {way}")
         if out or options != TrainingOptions():
             raise UsageError(
                 "--resume keeps the run's own settings, apart from its devices and its "
-                "dataset's place."
+                f"dataset's place. To change others, start a new run with --init {run.path}"
             )
-        job = partial(_resume, Path(resume).expanduser(), datasets, images, began, workers)
+        job = partial(_resume, run.path, datasets, images, began, workers)
     elif datasets:
         job = partial(
             _start,
             datasets,
             images,
             options,
+            repeating(_asked_for(keywords)),
             None if out is None else Path(out).expanduser(),
             began,
             workers,
@@ -150,10 +170,24 @@ def train(
     return run_distributed(job, device, devices)
 
 
+def _asked_for(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Those of `train`'s keywords that shape a run, where they are not at their defaults."""
+    defaults = {name: each.default for name, each in signature(train).parameters.items()}
+    defaults |= dict.fromkeys(CheckpointOptions.__annotations__)
+    return {
+        name: keywords[name]
+        for name, default in defaults.items()
+        if name not in ("config", "out", "model")
+        and keywords.get(name) is not None
+        and (default is None or keywords[name] != default)
+    }
+
+
 def _start(
     datasets: list[str],
     images: Path | None,
     options: TrainingOptions,
+    options_file: bytes,
     out: Path | None,
     began: float,
     workers: int | None,
@@ -165,6 +199,7 @@ def _start(
 
     def create() -> tuple[RunFolder, RunConfig]:
         run, config, data = create_run(datasets, images, options, out, cuda, group.size)
+        write_file(run.options_file, options_file)
         loaded.append(data)
         return run, config
 
@@ -190,7 +225,7 @@ def _resume(
     run = RunFolder(path)
     config = group.on_main(run.read_config)
     if group.on_main(run.result_file.exists):
-        notice(f"{path} has finished already.")
+        notice(f"{path} has finished already. {way_to_train_on(run, config, None, None)}")
     else:
         _train(
             run, *reopen_run(run, config, datasets, images, group.is_main), began, workers, group

@@ -63,7 +63,7 @@ def make_set(folder, kinds, count=24, copies=1, seed=0):
         picture = PHOTOS[rng.integers(2)].crop((x, y, x + 160, y + 120))
         box = kinds[label](picture, rng).clip(0, (160, 120) * 2)
         for _ in range(copies):
-            objects.append((len(paths), label, box + rng.uniform(0, 0.1, 4), 0, False, False))
+            objects.append((len(paths), label, box + rng.uniform(0, 0.1, 4), 0, False, False, 0))
             paths.append(str(folder / f"{len(paths)}.jpg"))
             picture.save(paths[-1])
     return Dataset(

@@ -41,6 +41,8 @@ class Tiling:
 
     sides: tuple[int, int]
     """A tile's long and short side, in the image's own pixels."""
+    overlap: float = 0.5
+    """The least share of a tile's side that its neighbour sees too."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ MOST_TOO_SMALL = 0.1
 MOST_NAMED = 10
 
 
-def advise(division: Division, model: ModelConfig) -> list[str]:
+def advise(division: Division, model: ModelConfig, tiled: bool = False) -> list[str]:
     train = division.train
     tests = {
         f"`{name}`": each
@@ -58,7 +58,7 @@ def advise(division: Division, model: ModelConfig) -> list[str]:
     return [
         *_no_validation(division),
         *advice,
-        *_small_objects(train, model),
+        *([] if tiled else _small_objects(train, model)),
         *_unequal_sets(division),
     ]
 
@@ -84,7 +84,7 @@ def _small_objects(train: Dataset, model: ModelConfig) -> list[str]:
     return [
         f"{small.mean():.0%} of the objects are too small: under {SMALLEST_SIDE} pixels "
         "across at an input of "
-        f"{model.input.short_side}. Raise --size, or cut the images into tiles."
+        f"{model.input.short_side}. Raise --size, or train with --tile."
     ]
 
 

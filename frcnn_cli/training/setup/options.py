@@ -16,6 +16,8 @@ from frcnn_cli.models.config import (
     WITH_RPN,
     AnchorConfig,
     Architecture,
+    DenseConfig,
+    FasterRCNNConfig,
     ModelConfig,
     OutputConfig,
     RoIAlignConfig,
@@ -29,6 +31,7 @@ from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 from frcnn_cli.models.io.zoo import BUNDLED, CheckpointHints
 from frcnn_cli.precision import Precision
 from frcnn_cli.training.preset_recipes import PRESET_RECIPES
+from frcnn_cli.training.setup.augmenting import AugmentationOptions
 from frcnn_cli.training.setup.choices import Flip, Freeze
 
 
@@ -48,7 +51,9 @@ class TrainingOptions:
     batch_size: int | None = None
     learning_rate: float | None = None
     flip: Flip | None = None
+    augmentation: AugmentationOptions = field(default_factory=AugmentationOptions)
     freeze: Freeze | None = None
+    tile: bool | None = None
     precision: Precision = "auto"
     seed: int = 0
     schedule: Schedule = "joint"
@@ -106,6 +111,7 @@ class TrainingOptions:
             "--backbone": self.backbone,
             "other anchors": self.sets_anchors,
             "--size": any(self.size),
+            "--tile or --no-tile": self.tile is not None,
             "--unshared": not self.shared,
             "--no-box-regression": not self.overrides.box_regression,
         }
@@ -152,7 +158,11 @@ class TrainingOptions:
         ):
             raise UsageError(f"{self.init or self.preset} is a {model.arch}, not a {wanted}.")
         self._require_fit(model)
-        if self.schedule == "non-approximate" and isinstance(pool := model.pooler, RoIPoolConfig):
+        if (
+            self.schedule == "non-approximate"
+            and isinstance(model, FasterRCNNConfig)
+            and isinstance(pool := model.pooler, RoIPoolConfig)
+        ):
             # Max pooling has no gradient in the box.
             model = replace(model, pooler=RoIAlignConfig(pool.size, pool.finest_size, pool.levels))
         if model.anchors:
@@ -167,9 +177,11 @@ class TrainingOptions:
         name = self.preset or (f"compact-{self.arch}" if self._other_method else plain)
         presets = PRESETS | PAPER_PRESETS
         if name not in presets:
-            raise UsageError(f"There is no preset '{name}'. Choose from {', '.join(presets)}.")
+            raise UsageError(f"There is no preset '{name}'. frcnn models lists them.")
         model = presets[name]
         backbone = replace(model.backbone, name=self.backbone or model.backbone.name)
+        if isinstance(model, DenseConfig) and backbone.name in CLASSIC_BACKBONES:
+            raise UsageError(f"{backbone.name} has one map, which does not suit {model.arch}.")
         if backbone.name == "zf" and self.pretrained:
             notice("ZF has no public ImageNet weights that frcnn can load; it starts from scratch.")
         if backbone.name == "zf" or not self.pretrained:
@@ -181,13 +193,19 @@ class TrainingOptions:
     def _require_fit(self, model: ModelConfig) -> None:
         if self.preset in PRESET_RECIPES and self.schedule == "alternating":
             raise UsageError(f"The {self.preset} preset trains all its parts at once.")
+        for option, used in {"--tile": self.tile, "--mosaic": self.augmentation.mosaic}.items():
+            if used and model.proposals:
+                raise UsageError(f"{option} is not for {model.arch}: its proposals span an image.")
         one_map = ("fast-rcnn", "sppnet", "one-stage")
         limited = {
             "--schedule alternating": (self.schedule == "alternating", WITH_RPN),
-            "--schedule non-approximate": (self.schedule == "non-approximate", ("faster-rcnn",)),
+            "--schedule non-approximate": (
+                self.schedule == "non-approximate",
+                ("faster-rcnn", "mask-rcnn"),
+            ),
             "--unshared": (not self.shared, WITH_RPN),
             "--lambda": (self.balance is not None, WITH_RPN),
-            "Setting anchors": (self.sets_anchors, (*WITH_RPN, "one-stage")),
+            "Setting anchors": (self.sets_anchors, (*WITH_RPN, "one-stage", "retinanet")),
             "--scales": (bool(self.scales), one_map),
             "--proposals": (bool(self.proposals_file), ("rcnn", "sppnet", "fast-rcnn")),
         }

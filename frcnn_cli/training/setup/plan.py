@@ -16,9 +16,10 @@ from frcnn_cli.evaluation.proposal_files import read_proposals
 from frcnn_cli.evaluation.scoring import proposals_for
 from frcnn_cli.models.config import ModelConfig
 from frcnn_cli.models.config.preset_names import PAPER_PRESETS
+from frcnn_cli.models.io.info import Tiling
 from frcnn_cli.models.io.zoo import absolute
 from frcnn_cli.proposals.sources import ProposalSource
-from frcnn_cli.training.preset_recipes import PRESET_RECIPES, paper_recipe
+from frcnn_cli.training.preset_recipes import our_recipe, paper_recipe
 from frcnn_cli.training.recipe import Recipe
 from frcnn_cli.training.run_folder import RunConfig
 from frcnn_cli.training.setup.auto_anchor import (
@@ -29,6 +30,7 @@ from frcnn_cli.training.setup.auto_anchor import (
 )
 from frcnn_cli.training.setup.mirroring import mirrored_classes
 from frcnn_cli.training.setup.options import TrainingOptions
+from frcnn_cli.training.setup.tiles import as_tiles, choose_tiling, tiles_to_cover
 from frcnn_cli.training.stored_split import SplitByContent, in_content_order
 
 CUDA_BATCH_SIZE = 16
@@ -54,14 +56,23 @@ def plan_run(
     ancestors: ImageRecord,
     cuda: bool,
     processes: int,
+    earlier_tiling: Tiling | None = None,
 ) -> tuple[RunConfig, TrainingData]:
-    """`design` is the model that the options ask for, before it is fitted to the data."""
+    """`design` is the model that the options ask for, before it is fitted to the data.
+
+    `earlier_tiling` is the starting model's, which goes on with tiles unless told not to.
+    """
     train, validation = in_content_order(division.train), in_content_order(division.validation)
-    model = fit_model(design, train, options, collection.is_own, cuda)
+    tiling = earlier_tiling if options.masks_only else None
+    if not options.masks_only and (earlier_tiling if options.tile is None else options.tile):
+        tiling = choose_tiling(design.with_sides(*options.size).input, train)
+    model = fit_model(design, train, options, collection.is_own, cuda, tiling)
+    views = int(tiles_to_cover(train, tiling).sum()) if tiling else len(train)
     on_seen = options.masks_only and bool(ancestors.trained_on(validation).any())
-    recipe = _choose_recipe(
-        options, model, len(train) if collection.is_own else None, cuda, processes
-    )
+    recipe = _choose_recipe(options, model, views if collection.is_own else None, cuda, processes)
+    if tiling or options.freeze not in (None, "none"):
+        # A teacher sees only whole images, and teaches only the backbone.
+        recipe = replace(recipe, teacher=None)
     first = collection.sources[0]
     config = RunConfig(
         datasets=collection.locators,
@@ -81,6 +92,7 @@ def plan_run(
         split=SplitByContent.of(train, validation),
         seen=ancestors.extended(train, [] if on_seen else division.scored),
         validates_on_seen=on_seen,
+        tile=tiling,
     )
     return config, training_data(config, train, validation, collection.metric)
 
@@ -95,13 +107,20 @@ def training_data(
 
 
 def fit_model(
-    model: ModelConfig, train: Dataset, options: TrainingOptions, is_own: bool, cuda: bool
+    model: ModelConfig,
+    train: Dataset,
+    options: TrainingOptions,
+    is_own: bool,
+    cuda: bool,
+    tiling: Tiling | None = None,
 ) -> ModelConfig:
     """A paper's preset keeps the paper's settings, whatever the data."""
     if options.masks_only:
         return model
     is_paper_s = options.preset in PAPER_PRESETS
-    if is_own and model.is_light and not is_paper_s:
+    if tiling:
+        train = as_tiles(train, tiling)
+    elif is_own and model.is_light and not is_paper_s:
         model = fit_input(model, train, cuda)
     model = model.with_sides(*options.size)
     if is_paper_s:
@@ -157,13 +176,12 @@ def _choose_recipe(
         precision=options.precision,
         seed=options.seed,
         freeze=options.freeze,
-        # A teacher teaches only the backbone.
-        teacher=base.teacher if options.freeze in (None, "none") else None,
+        augmentation=options.augmentation.apply(base.augmentation),
     )
 
 
 def _our_recipe(options: TrainingOptions, model: ModelConfig, own_images: int | None) -> Recipe:
-    base = PRESET_RECIPES.get(options.preset or "", Recipe())
+    base = our_recipe(options.preset, model)
     pretrained = options.pretrained and model.backbone.name != "zf"
     return replace(
         base,
