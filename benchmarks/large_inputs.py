@@ -47,7 +47,7 @@ def open_labels(folder, old=None):
             measure(f"{name}, decoding and fingerprinting every image", "-c", code, folder)
             measure("pycocotools, which checks no image", "-c", peer, folder / "labels.json")
         measure(f"{name}, once seen", "-c", code, folder)
-        if old:
+        if old and name not in ("kitti", "labelme"):
             measure(f"{name}, the older checkout", "-c", code, folder, checkout=old)
         for path in folder.iterdir():
             if path.is_file() and path.suffix != ".jpg":
@@ -98,11 +98,16 @@ VOC_ROW = (
     "<object><name>{1}</name><bndbox><xmin>9</xmin><ymin>9</ymin>"
     "<xmax>{2}</xmax><ymax>{3}</ymax></bndbox></object>"
 )
+LABELME_ROW = '{{"label": "{1}", "points": [[9, 9], [{2}, 9], [{2}, {3}], [50, {3}], [20, 40]]}},'
+LABELME_END = '{"label": "0", "shape_type": "rectangle", "points": [[1, 1], [8, 8]]}]}'
 FORMATS = {
     "coco": coco,
     "yolo": partial(as_text, "txt", "", "{1} 0.{2} 0.{3} 0.1 0.1\n", ""),
+    "yolo polygons": partial(as_text, "txt", "", "{1}" + " 0.{2} 0.{3} 0.{3} 0.1" * 12 + "\n", ""),
     "voc": partial(as_text, "xml", "<annotation>", VOC_ROW, "</annotation>"),
     "csv": partial(as_text, "csv", "file,class,x1,y1,x2,y2\n", "{0}.jpg,{1},9,9,{2},{3}\n", ""),
+    "kitti": partial(as_text, "txt", "", "c{1} 0 0 0 9 9 {2} {3} 0 0 0 0 0 0 0\n", ""),
+    "labelme": partial(as_text, "json", '{"shapes": [', LABELME_ROW, LABELME_END),
 }
 CASES = {"labels": open_labels, "folder": detect}
 

@@ -39,7 +39,7 @@ def check(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Count classes, list repairs, duplicates and unused files, and give advice.
+    """Count boxes and masks, list repairs, duplicates and unused files, and give advice.
 
     Example: frcnn data check photos/
     """
@@ -64,6 +64,8 @@ def _show(report: "DatasetReport") -> None:
     from frcnn_cli.output.tables import print_table
 
     totals = {"(images)": report.images, "(without objects)": report.images_without_objects}
+    if any(report.masks.values()):
+        totals = {"(masks)": report.masks, **totals}
     rows = [(name, *counts.values()) for name, counts in (*report.boxes.items(), *totals.items())]
     print_table(("class", *report.images), rows)
     print(f"\nTraining would validate on {counted(len(report.held_out), 'image')}.")

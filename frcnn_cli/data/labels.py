@@ -71,8 +71,10 @@ class RawLabels:
         objects: list[RawObject],
         inclusive: bool = False,
         relative: bool = False,
+        declared: Sequence[str] = (),
     ) -> "RawLabels":
-        names = sorted({each.name for each in objects}, key=class_key)
+        used = sorted({each.name for each in objects}, key=class_key)
+        names = list(dict.fromkeys([*declared, *used]))
         labels = {name: label for label, name in enumerate(names)}
         rows = [(o.image, labels[o.name], o.box, 0, o.difficult, o.crowd, o.mask) for o in objects]
         return RawLabels(images, names, np.array(rows, dtype=OBJECT), (), inclusive, relative)

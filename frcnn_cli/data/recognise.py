@@ -6,7 +6,8 @@ from pathlib import Path
 
 from frcnn_cli.console import counted
 from frcnn_cli.data.folder_names import WHOLE
-from frcnn_cli.data.formats import coco, csv, imagenet, png_masks, voc, yolo
+from frcnn_cli.data.formats import coco, csv, imagenet, kitti, png_masks, voc, yolo
+from frcnn_cli.data.formats.tools import cvat, label_studio, labelme, via
 from frcnn_cli.data.labels import Reading
 from frcnn_cli.data.media.marks import is_labels_folder
 from frcnn_cli.data.tree import Tree
@@ -17,6 +18,11 @@ READERS: dict[str, Callable[[Tree], Reading | None]] = {
     "coco": coco.read,
     "yolo": yolo.read,
     "csv": csv.read,
+    "labelme": labelme.read,
+    "cvat": cvat.read,
+    "label-studio": label_studio.read,
+    "via": via.read,
+    "kitti": kitti.read,
 }
 """Of formats that label the same images alike, the first one here is taken."""
 LAYOUTS: dict[str, Callable[[Tree], Reading | None]] = {
@@ -26,21 +32,28 @@ LAYOUTS: dict[str, Callable[[Tree], Reading | None]] = {
 """Published layouts, which their folders' names give away. They come before any format."""
 LAST_RESORTS: dict[str, Callable[[Tree], Reading | None]] = {"masks": png_masks.read}
 """Beside any other labels, pictures of masks may mean anything."""
-FILE_READERS: dict[str, tuple[str, Callable[[Tree, Path], Reading | None]]] = {
-    ".json": ("coco", coco.read),
-    ".yaml": ("yolo", yolo.read),
-    ".yml": ("yolo", yolo.read),
-    ".csv": ("csv", csv.read),
-    ".tsv": ("csv", csv.read),
+FILE_READERS: dict[str, dict[str, Callable[[Tree, Path], Reading | None]]] = {
+    ".json": {
+        "label-studio": label_studio.read,
+        "via": via.read,
+        "labelme": labelme.read,
+        "coco": coco.read,
+    },
+    ".xml": {"cvat": cvat.read},
+    ".yaml": {"yolo": yolo.read},
+    ".yml": {"yolo": yolo.read},
+    ".csv": {"via": via.read, "csv": csv.read},
+    ".tsv": {"csv": csv.read},
 }
+"""By suffix, in the order in which they are tried. The last says what is wrong with any other."""
 MOST_STRAY = 0.25
 """Labels of another format are strays up to this share of the main format's images."""
 MOST_DISAGREEING = 0.1
 
 
 def read_file(tree: Tree, path: Path) -> tuple[str, Reading]:
-    name, read = FILE_READERS[path.suffix.lower()]
-    reading = read(tree, path)
+    tried = ((name, read(tree, path)) for name, read in FILE_READERS[path.suffix.lower()].items())
+    name, reading = next((each for each in tried if each[1]), ("", None))
     if reading is None or not reading.splits:
         raise FrcnnError(f"{path} leads to no labelled image.")
     if len(reading.splits) == 1:  # A file named outright is the whole dataset, whatever its name.
@@ -135,6 +148,5 @@ def _nothing_found(tree: Tree, only: str | None) -> FrcnnError:
         if ours
         else ""
     )
-    return FrcnnError(
-        f"Found no {only or 'VOC XML, COCO JSON, YOLO or CSV'} labels under {tree.root}.{hint}"
-    )
+    known = "VOC XML, COCO JSON, YOLO, CSV, LabelMe, CVAT, Label Studio, VIA, KITTI or PNG mask"
+    return FrcnnError(f"Found no {only or known} labels under {tree.root}.{hint}")

@@ -186,7 +186,9 @@ def open_source(typed: str, images: Path | None = None, among_others: bool = Fal
     if not path.exists():
         raise UsageError(f"'{typed}' is neither a path nor one of {', '.join(NAMED_SETS)}.")
     if not (path.is_dir() or path.suffix.lower() in FILE_READERS):
-        raise FrcnnError(f"{path}: a dataset is a folder, or a .json, .yaml or .csv file.")
+        raise FrcnnError(
+            f"{path}: a dataset is a folder, or a .json, .yaml, .csv or CVAT .xml file."
+        )
     is_among_labels = holds_labels(path.parent.name) and not signature((path.parent.name,))
     try:
         with _no_collection():

@@ -30,6 +30,10 @@ def parse_json(text: str | bytes, place: object) -> Any:
         raise FrcnnError(f"{place}: broken JSON: {error}") from None
 
 
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
 def parse_number(text: str, place: str) -> float:
     try:
         value = float(text)

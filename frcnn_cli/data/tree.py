@@ -7,6 +7,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -110,6 +111,10 @@ class Tree:
                 else:
                     (self.images if is_image else self._labels[suffix]).append(path)
         self._splits = folder_splits(self._folders.values())
+
+    @cached_property
+    def image_stems(self) -> set[str]:
+        return {split_name(path)[0] for path in self.images}
 
     def as_walked(self, folder: str | Path) -> str:
         """The walk enters a folder once, whatever links lead there: this is its name in it."""

@@ -48,6 +48,8 @@ class DatasetReport:
     images_without_objects: dict[str, int]
     boxes: dict[str, dict[str, int]]
     """By class, then by split."""
+    masks: dict[str, int]
+    """How many of the boxes have one, by split."""
     box_sizes: BoxSizes | None
     repairs: list[str] = field(repr=False)
     duplicates: list[list[str]] = field(repr=False)
@@ -99,15 +101,25 @@ def check_dataset(
             label: {name: counts[name][at] for name in splits}
             for at, label in enumerate(train.classes)
         },
+        masks={name: int(each.masked.sum()) for name, each in splits.items()},
         box_sizes=_box_sizes(model, shown),
         repairs=describe("Labels", division.repairs | liberties(collection), None),
         duplicates=division.duplicates,
         unreadable=list(division.problems.values()),
         held_out=division.validation.paths.tolist(),
         unused=unused_files(collection, division.dropped),
-        advice=[*advise(division, model), *filter(None, [mirroring])],
+        advice=[*advise(division, model), *filter(None, [mirroring, _describe_masks(train)])],
         contact_sheet=sheet,
     )
+
+
+def _describe_masks(train: Dataset) -> str | None:
+    masked, count = int(train.masked.sum()), len(train.objects)
+    if masked and not train.has_outlines:
+        return "The masks are only crowds or the boxes' own rectangles, so they are not trained."
+    if 0 < masked < count:
+        return f"{masked:,} of {count:,} training objects have a mask; the others teach boxes only."
+    return None
 
 
 def _box_sizes(model: ModelConfig, dataset: Dataset) -> BoxSizes | None:

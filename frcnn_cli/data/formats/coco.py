@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 from frcnn_cli.data.dataset import OBJECT
 from frcnn_cli.data.formats.coco_masks import read_masks
 from frcnn_cli.data.formats.mentions import locate_images, splits_of_files
+from frcnn_cli.data.formats.tools.label_studio import is_tasks
 from frcnn_cli.data.labels import RawImage, RawLabels, Reading
 from frcnn_cli.data.mask_store import POLYGONS, RUNS, MaskCollector, MaskStore, bounds
+from frcnn_cli.data.media.marks import file_start
 from frcnn_cli.data.text import parse_json, read_text
 from frcnn_cli.data.tree import Tree, split_name
 from frcnn_cli.errors import FrcnnError
@@ -62,10 +64,10 @@ def id_text(value: object) -> str:
 
 
 def _is_coco(path: str) -> bool:
-    with open(path, "rb") as file:
-        start = file.read(1 << 16).replace(b"\0", b"")
+    start = file_start(path, 1 << 16).replace(b"\0", b"")
     keys = rb'"(images|annotations|categories)"\s*:\s*\['
-    return not split_name(path)[0].startswith(_OTHER_TASKS) and bool(re.search(keys, start))
+    is_other = split_name(path)[0].startswith(_OTHER_TASKS)
+    return not is_other and bool(re.search(keys, start)) and not is_tasks(start)
 
 
 def _lacks(path: str, key: bytes) -> bool:

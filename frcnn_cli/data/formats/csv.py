@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.data.folder_names import split_named
-from frcnn_cli.data.formats.mentions import locate_images, splits_of_files
+from frcnn_cli.data.formats.mentions import locate_images, name_by_files, splits_of_files
 from frcnn_cli.data.labels import LARGEST_FRACTION, RawImage, RawLabels, RawObject, Reading
 from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.data.text import parse_number, parse_size, read_text
@@ -80,11 +80,7 @@ def read(tree: Tree, named: Path | None = None) -> Reading | None:
         return None
     if len({part.relative for _, part in parts if len(part.objects)}) > 1:
         raise FrcnnError(f"{', '.join(files)}: some boxes are in pixels, and others in fractions.")
-    reading = locate_images(tree, parts)
-    for split, labels in reading.splits.items():
-        labels = labels.without_repeats()
-        reading.splits[split] = labels.with_ids(tree.ids([image.path for image in labels.images]))
-    return reading
+    return name_by_files(tree, locate_images(tree, parts))
 
 
 def _may_hold_boxes(path: str) -> bool:

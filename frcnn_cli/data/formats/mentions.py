@@ -55,6 +55,14 @@ def locate_images(tree: Tree, parts: Sequence[tuple[str, RawLabels]]) -> Reading
     return reading
 
 
+def name_by_files(tree: Tree, reading: Reading) -> Reading:
+    """For the formats whose images have no ids, and may stand under several spellings."""
+    for split, labels in reading.splits.items():
+        labels = labels.without_repeats()
+        reading.splits[split] = labels.with_ids(tree.ids([image.path for image in labels.images]))
+    return reading
+
+
 def _require_apart(parts: list[RawLabels]) -> None:
     """Files of one split add up, unless they are versions of the same labels."""
     owners: dict[str, str | None] = {}

@@ -1,21 +1,27 @@
 """Instance masks as pictures, with no other labels: each value or colour is one object."""
 
-import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from frcnn_cli.console import track
 from frcnn_cli.data.formats.lists import split_up
-from frcnn_cli.data.formats.yolo_classes import describe_bare
+from frcnn_cli.data.formats.mask_classes import ClassList
 from frcnn_cli.data.labels import UNNAMED, RawImage, RawLabels, RawObject, Reading
 from frcnn_cli.data.mask_repairs import in_proportion
 from frcnn_cli.data.mask_store import MaskCollector
 from frcnn_cli.data.media.images import Size, read_header
-from frcnn_cli.data.media.marks import file_start
-from frcnn_cli.data.media.mask_images import BOUNDARY, Region, read_mask_image, regions_of
+from frcnn_cli.data.media.mask_images import (
+    BOUNDARY,
+    MaskImage,
+    Region,
+    read_mask_image,
+    regions_of,
+)
 from frcnn_cli.data.pairing.masks import LOSSLESS, find_masks, marks_classes, pair_masks
 from frcnn_cli.data.tree import Tree, folder_of, split_name
 from frcnn_cli.errors import FrcnnError
@@ -49,8 +55,17 @@ def read(tree: Tree) -> Reading | None:
         if len(set(map(folder_of, own))) > 1:
             raise FrcnnError(f"{own[0]} and {own[-1]} are both masks of {photo}; remove one.")
         reading.support += own[1:]
-    name, collector = _class_name(tree, reading), MaskCollector()
-    masks = _read_masks([mask for own in by_photo.values() for mask in own], name, collector)
+    classes, class_masks = ClassList(tree, reading), _class_masks(tree, pairs, reading)
+    name = UNNAMED if class_masks else classes.only_class(tree, reading)
+    reading.support += class_masks.values()
+
+    def namer(path: str, picture: MaskImage, regions: list[Region]) -> list[str]:
+        if path in class_masks:
+            return classes.classes_under(picture, regions, class_masks[path])
+        return [name] * len(regions)
+
+    collector = MaskCollector()
+    masks = _read_masks([mask for own in by_photo.values() for mask in own], namer, collector)
     is_binary = all(len(mask.objects) <= 1 for mask in masks.values())
     is_binary &= len(masks) == len(by_photo)  # Else each file is one object.
     is_numbered = any(1 in mask.objects for mask in masks.values())
@@ -89,38 +104,37 @@ def _instance_masks(tree: Tree, found: list[str], reading: Reading) -> list[str]
     return [path for path in found if path not in reasons]
 
 
-def _class_name(tree: Tree, reading: Reading) -> str:
-    """From a list of one name, or from PASCAL's first text format, which Penn-Fudan has."""
-    listed = describe_bare(tree, reading).names
-    names = [name for name in listed if name.strip("_").lower() not in ("background", "ignore")]
-    if len(names) > 1:
-        raise FrcnnError(
-            f"{reading.support[-1]} names several classes, so the masks' values may be classes "
-            "and not objects. Masks with no other labels hold one class; use COCO JSON for more."
-        )
-    if names:
-        return names[0]
-    pattern = rb'Objects with ground truth : \d+ \{ "PAS([a-z]+)'
-    stated = {
-        path: match[1].decode()
-        for path in tree.files(".txt")
-        if (match := re.search(pattern, file_start(path)))
+def _class_masks(tree: Tree, pairs: dict[str, str | None], reading: Reading) -> dict[str, str]:
+    """By instance mask, if each of those that has a photo has one."""
+    by_photo = {
+        photo: mask
+        for mask, photo in pairs.items()
+        if photo and marks_classes(tree, mask) and split_name(mask)[1] in LOSSLESS
     }
-    if len(set(stated.values())) == 1:
-        reading.support += stated
-        return stated.popitem()[1]
-    kind = f"masks that name no class, taken for '{UNNAMED}' (a classes.txt can name it)"
-    reading.notes[kind].append(str(tree.root))
-    return UNNAMED
+    photos = {mask: photo for mask, photo in pairs.items() if photo and mask not in reading.unused}
+    if not by_photo.keys() >= set(photos.values()):
+        return {}
+    return {mask: by_photo[photo] for mask, photo in photos.items()}
 
 
-def _read_masks(paths: list[str], name: str, collector: MaskCollector) -> dict[str, _Mask]:
-    masks = {}
-    pictures = ordered_map(_regions_and_parts, list(map(Path, paths)), usable_cores())
-    for path, (size, regions, parts) in zip(paths, pictures, strict=True):
+def _read_masks(
+    paths: list[str],
+    namer: Callable[[str, MaskImage, list[Region]], list[str]],
+    collector: MaskCollector,
+) -> dict[str, _Mask]:
+    def look(path: str) -> tuple[Size, dict[int, Region], list[tuple[str, Region]]]:
+        picture = read_mask_image(Path(path))
+        regions = [*picture.regions.values(), *_parts(picture, Path(path))]
+        named = zip(namer(path, picture, regions), regions, strict=True)
+        return picture.size, picture.regions, list(named)
+
+    masks, looks = {}, ordered_map(look, paths, usable_cores())
+    for path, (size, regions, named) in zip(
+        paths, track(looks, len(paths), "Reading masks"), strict=True
+    ):
         objects = [
             RawObject(0, name, each.box, mask=collector.add_runs(each.counts, size))
-            for each in (*regions.values(), *parts)
+            for name, each in named
         ]
         by_value = dict(zip(regions, objects, strict=False))
         has_background = sum(each.area for each in regions.values()) < size[0] * size[1]
@@ -133,19 +147,19 @@ def _read_masks(paths: list[str], name: str, collector: MaskCollector) -> dict[s
     return masks
 
 
-def _regions_and_parts(path: Path) -> tuple[Size, dict[int, Region], list[Region]]:
+def _parts(picture: MaskImage, path: Path) -> list[Region]:
     from scipy import ndimage
 
-    size, regions, values, _ = read_mask_image(path)
+    _, regions, values, _ = picture
     if sum(map(_is_scattered, regions.values())) > max(len(regions) / 2, 2):
         raise FrcnnError(
             f"{path} has {len(regions):,} values, most of them in scattered pixels: it is a photo "
             "or has smoothed edges. An instance mask has one value for each object."
         )
     if len(regions) != 1:
-        return size, regions, []
+        return []
     numbered, count = ndimage.label(values, np.ones((3, 3)))
-    return size, regions, list(regions_of(numbered, path).values()) if count > 1 else []
+    return list(regions_of(numbered, path).values()) if count > 1 else []
 
 
 def _is_scattered(region: Region) -> bool:

@@ -19,7 +19,7 @@ def read(tree: Tree) -> Reading | None:
     if not any(map(_is_voc, tree.files(".xml"))):
         return None
     # A file with an image's name is read whatever its start, so that a broken one is noticed.
-    stems = {split_name(path)[0] for path in tree.images}
+    stems = tree.image_stems
     whole = read_files(
         [path for path in tree.files(".xml") if split_name(path)[0] in stems or _is_voc(path)]
     )

@@ -32,7 +32,9 @@ def camera_of(source: str) -> str | None:
 
 def is_stream(source: object) -> bool:
     """Only text can be: a path object is always a file."""
-    return isinstance(source, str) and (source == STDIN or bool(camera_of(source)) or is_address(source))
+    return isinstance(source, str) and (
+        source == STDIN or bool(camera_of(source)) or is_address(source)
+    )
 
 
 def public_name(source: str) -> str:

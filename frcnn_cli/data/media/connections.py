@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 from frcnn_cli.data.media import addresses
-from frcnn_cli.data.media.containers import DEMUXERS
+from frcnn_cli.data.media.containers import _DEMUXERS
 from frcnn_cli.errors import FrcnnError, UsageError
 
 TIMEOUT_SECONDS = 10
@@ -50,7 +50,9 @@ def connect(source: str) -> Iterator[Connection]:
             raise FrcnnError(f"{name}: it has no video stream that can be read")
         packets = container.demux()
         if source == addresses.STDIN:
-            is_live, packets = (False, packets) if container.size > 0 else _judge_pace(packets, stream)
+            is_live, packets = (
+                (False, packets) if container.size > 0 else _judge_pace(packets, stream)
+            )
         else:
             has_length = container.size > 0 and container.format.name != "hls"
             is_live = bool(addresses.camera_of(source)) or not (container.duration or has_length)
@@ -61,7 +63,7 @@ def _open(source: str, stack: ExitStack) -> Any:
     import av
 
     if source == addresses.STDIN:
-        options = {"format_whitelist": f"{DEMUXERS},png_pipe", "protocol_whitelist": "none"}
+        options = {"format_whitelist": f"{_DEMUXERS},png_pipe", "protocol_whitelist": "none"}
         return av.open(_standard_input(stack), "r", options=options | _QUICK_START)
     if camera := addresses.camera_of(source):
         device, kind, options = camera_device(camera)
@@ -71,7 +73,7 @@ def _open(source: str, stack: ExitStack) -> Any:
     import certifi
 
     options = _QUICK_START | {
-        "format_whitelist": f"{DEMUXERS},rtsp,rtp,hls,aac",
+        "format_whitelist": f"{_DEMUXERS},rtsp,rtp,hls,aac",
         "protocol_whitelist": _PROTOCOLS,
         "rtsp_flags": "prefer_tcp",
         "tls_verify": "1",
@@ -89,7 +91,7 @@ def camera_device(camera: str) -> tuple[str, str, dict[str, str]]:
     if kind == "v4l2":
         return f"/dev/video{camera}" if camera.isdigit() else camera, kind, {}
     if camera.isdigit():
-        raise UsageError("On Windows, give the camera's name, as in \"camera:Integrated Camera\".")
+        raise UsageError('On Windows, give the camera\'s name, as in "camera:Integrated Camera".')
     return f"video={camera}", kind, {}
 
 

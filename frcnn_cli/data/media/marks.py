@@ -14,11 +14,11 @@ def is_labels_folder(name: str) -> bool:
     return re.fullmatch(rf"{LABELS_FOLDER}-\d+", name) is not None
 
 
-def file_start(path: str | os.PathLike[str]) -> bytes:
-    """The bytes among which the mark would be; none if the file cannot be read."""
+def file_start(path: str | os.PathLike[str], length: int = _MARK_WITHIN) -> bytes:
+    """By default, the bytes among which the mark would be; none if the file cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.read(_MARK_WITHIN)
+            return file.read(length)
     except OSError:
         return b""
 

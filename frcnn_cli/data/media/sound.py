@@ -34,7 +34,11 @@ class TappedContainer:
     """
 
     def __init__(
-        self, container: Any, packets: Iterable[Any], soundtrack: Soundtrack | None, offset: float = 0
+        self,
+        container: Any,
+        packets: Iterable[Any],
+        soundtrack: Soundtrack | None,
+        offset: float = 0,
     ) -> None:
         self._container, self._packets, self._soundtrack = container, packets, soundtrack
         self._shift = offset - (container.start_time or 0) / 1e6

@@ -47,7 +47,12 @@ class Stream(Video):
         reconnect: float = RECONNECT_SECONDS,
     ) -> None:
         self.name, self.stride = addresses.public_name(source), stride
-        self._source, self._wants_sound, self._live, self._reconnect = source, sound, live, reconnect
+        self._source, self._wants_sound, self._live, self._reconnect = (
+            source,
+            sound,
+            live,
+            reconnect,
+        )
         self._waiting: deque[_Waiting] = deque()
         self._changed = threading.Condition()
         self.stopped = self._ended = False
@@ -134,7 +139,9 @@ class Stream(Video):
                 lost, pause = time.monotonic(), _PAUSES[0]
                 notice(f"Lost {self.name}; trying again for {self._reconnect:g} seconds")
             if time.monotonic() - lost > self._reconnect:
-                raise FrcnnError(f"{self.name}: it did not come back in {self._reconnect:g} seconds")
+                raise FrcnnError(
+                    f"{self.name}: it did not come back in {self._reconnect:g} seconds"
+                )
             self._sleep_until(time.monotonic() + pause)
             pause = min(2 * pause, _PAUSES[1])
 
