@@ -9,6 +9,8 @@ class MaskHeadConfig(Record, frozen=True):
 
     pooler: RoIAlignConfig = RoIAlignConfig(size=14)
     width: int = 256
+    upsampled_width: int | None = None
+    """Of the deconvolution, where it differs from `width`."""
     convolutions: int = 4
     batch_norm: bool = False
     backbone_levels: int = 0

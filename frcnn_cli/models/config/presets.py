@@ -103,7 +103,7 @@ COMPACT_FASTER = replace(
 COMPACT_RFCN = RFCNConfig(
     **on_trunk_of(COMPACT_FASTER),
     rpn=COMPACT_FASTER.rpn,
-    head=ScoreMapsConfig(width=256, sampler=SamplerConfig(128, 1, ohem=True)),
+    head=ScoreMapsConfig(width=128, shortcut_width=128, sampler=SamplerConfig(128, 1, ohem=True)),
 )
 
 COMPACT_FAST = FastRCNNConfig(

@@ -3,9 +3,10 @@
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from frcnn_cli.models.config import RFCNConfig
+from frcnn_cli.models.config import RFCNConfig, ScoreMapsConfig
 from frcnn_cli.models.detectors.two_stage import TwoStageDetector
 from frcnn_cli.models.heads.box_head import RegionScores
 from frcnn_cli.models.heads.class_layers import ClassPairs, ClassSpecific, inherit_logits
@@ -25,20 +26,23 @@ from frcnn_cli.ops.matching import Targets
 class ScoreMaps(ClassSpecific):
     """For each bin of a region's grid, a map of every class's score and of the box's deltas.
 
-    Maps `[N, channels, H, W]` to `[N, bins * (1 + C + 4), H, W]`.
+    Maps `[N, channels, H, W]` and any shortcut's channels to `[N, bins * (1 + C + 4), H, W]`.
     """
 
-    def __init__(self, channels: int, width: int, bins: int, class_count: int) -> None:
+    def __init__(self, channels: int, config: ScoreMapsConfig, bins: int, class_count: int) -> None:
         super().__init__()
-        self.bins = bins
+        self.bins, width = bins, config.width
         self.hidden = nn.Sequential(nn.Conv2d(channels, width, 1), nn.ReLU(inplace=True))
-        self.logits = nn.Conv2d(width, bins * (1 + class_count), 1)
-        self.deltas = nn.Conv2d(width, bins * 4, 1)
+        self.logits = nn.Conv2d(width + config.shortcut_width, bins * (1 + class_count), 1)
+        self.deltas = nn.Conv2d(width + config.shortcut_width, bins * 4, 1)
         normal_init(self.logits, 0.01)
         normal_init(self.deltas, 0.01)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, shortcut: Tensor | None) -> Tensor:
         hidden = self.hidden(features)
+        if shortcut is not None:
+            shortcut = F.interpolate(shortcut, size=hidden.shape[2:], mode="bilinear")
+            hidden = torch.cat([hidden, shortcut], dim=1)
         parts = [layer(hidden).permute(0, 2, 3, 1) for layer in (self.logits, self.deltas)]
         by_bin = torch.cat([part.unflatten(3, (self.bins, -1)) for part in parts], dim=4)
         return by_bin.flatten(3).permute(0, 3, 1, 2)
@@ -58,11 +62,16 @@ class PositionSensitiveHeads(RoIHeads):
         super().__init__()
         self.config, self.stride = config, spec.strides[0]
         channels = spec.channels if config.neck else spec.backbone_channels
-        self.score_maps = ScoreMaps(channels, config.head.width, config.pooler.size**2, class_count)
+        self.score_maps = ScoreMaps(channels, config.head, config.pooler.size**2, class_count)
+        self.shortcut = None
+        if width := config.head.shortcut_width:
+            self.shortcut = nn.Conv2d(spec.backbone_channels, width, 1)
         self.loss, self.box_coder = RegionLoss(config.head), BoxCoder(config.head.box_coder)
 
     def _maps(self, features: Features) -> Tensor:
-        return self.score_maps(features.maps[0] if self.config.neck else features.backbone_output)
+        last = features.backbone_output
+        shortcut = self.shortcut(last) if self.shortcut else None
+        return self.score_maps(features.maps[0] if self.config.neck else last, shortcut)
 
     def vote(self, maps: Tensor, boxes: Tensor) -> RegionScores:
         votes = position_sensitive_pool(maps, self.stride, boxes, self.config.pooler.size)

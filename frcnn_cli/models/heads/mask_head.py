@@ -40,8 +40,9 @@ class MaskHead(ClassSpecific):
                 self.hidden.extend(convolution(inputs, width, 3, batch_norm=config.batch_norm))
                 self.hidden.append(nn.ReLU(inplace=True))
         # The paper's 2x2 deconvolution: each cell gives its four quarters, row by row.
-        self.quarters = nn.Sequential(nn.Conv2d(width, 4 * width, 1), nn.ReLU(inplace=True))
-        self.logits = nn.Linear(width, class_count if config.class_specific else 1)
+        last = config.upsampled_width or width
+        self.quarters = nn.Sequential(nn.Conv2d(width, 4 * last, 1), nn.ReLU(inplace=True))
+        self.logits = nn.Linear(last, class_count if config.class_specific else 1)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
@@ -50,7 +51,7 @@ class MaskHead(ClassSpecific):
         if self.fusion:
             features = features._replace(maps=[self.fusion(features)])
         regions = self.pooler(features, boxes).permute(0, 3, 1, 2)
-        size, width = self.config.pooler.size, self.config.width
+        size, width = self.config.pooler.size, self.logits.in_features
         quarters = self.quarters(self.hidden(regions)).permute(0, 2, 3, 1)
         logits = self._own_logits(quarters.reshape(-1, 4 * size * size, width), labels.flatten())
         logits = logits.float().reshape(-1, size, 2, 2).transpose(1, 2)
