@@ -1,8 +1,12 @@
-"""torchvision's four detectors with seeded weights that behave like trained ones.
+"""torchvision's detectors with seeded weights that behave like trained ones.
 
 Default initialisation makes every score tie, which would prove nothing about agreement. Here
 each layer is scaled on real photos, so that activations stay near 1 and scores spread out.
 """
+
+import re
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import torch
 from PIL import Image
@@ -14,14 +18,24 @@ BUILDERS = {
     "coco-resnet50-v2": detection.fasterrcnn_resnet50_fpn_v2,
     "coco-mobilenet": detection.fasterrcnn_mobilenet_v3_large_fpn,
     "coco-mobilenet-320": detection.fasterrcnn_mobilenet_v3_large_320_fpn,
+    "coco-mask-rcnn": detection.maskrcnn_resnet50_fpn,
+    "coco-mask-rcnn-v2": detection.maskrcnn_resnet50_fpn_v2,
+    "coco-retinanet": detection.retinanet_resnet50_fpn,
+    "coco-retinanet-v2": detection.retinanet_resnet50_fpn_v2,
+    "coco-ssd300": detection.ssd300_vgg16,
+    "coco-ssdlite": detection.ssdlite320_mobilenet_v3_large,
 }
 SPREADS = {
     "rpn.head.cls_logits": 1.5,
     "rpn.head.bbox_pred": 0.2,
     "roi_heads.box_predictor.cls_score": 1.5,
     "roi_heads.box_predictor.bbox_pred": 0.7,
+    "roi_heads.mask_predictor.mask_fcn_logits": 3.0,
+    "head.regression_head.bbox_reg": 0.2,
 }
 BACKGROUND_LOGIT = 4.0
+SSD_BACKGROUND_LOGIT = 8.0
+RETINANET_LOGIT = -6.0
 
 
 def build(name, classes=91, **options):
@@ -33,7 +47,11 @@ def build(name, classes=91, **options):
 
 def seeded_detector(name, photos, classes=91, **options):
     torch.manual_seed(0)
-    model = build(name, classes, **options)
+    return seed_weights(build(name, classes, **options), photos)
+
+
+@torch.no_grad()
+def seed_weights(model, photos):
     hooks = []
     for key, layer in model.named_modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
@@ -42,17 +60,37 @@ def seeded_detector(name, photos, classes=91, **options):
             layer.weight.data.uniform_(0.7 * gain, 1.3 * gain)
             layer.bias.data.normal_(0.3, 0.2)
             hooks.append(layer.register_forward_pre_hook(_take_statistics))
-        elif isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+        elif isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d | torch.nn.Linear):
+            if key.startswith("head.") and layer.bias is not None:
+                layer.bias.zero_()
             hooks.append(layer.register_forward_hook(_scale_to(SPREADS.get(key, 1.0))))
-    sides, proposals = model.transform.min_size, model.rpn._post_nms_top_n
-    model.transform.min_size, model.rpn._post_nms_top_n = (224,), {"testing": 50}
-    with torch.no_grad():
+    cheaper = [(model.transform, "min_size", (224,))]
+    if hasattr(model, "rpn"):
+        cheaper += [(model.rpn, "_post_nms_top_n", {"testing": 50})]
+        cheaper += [(model.roi_heads, "detections_per_img", 4)]
+    with ExitStack() as changes:
+        for change in cheaper:
+            changes.enter_context(patch.object(*change))
         model([to_tensor(Image.open(photo).convert("RGB")) for photo in photos])
-        model.roi_heads.box_predictor.cls_score.bias[0] = BACKGROUND_LOGIT
-    model.transform.min_size, model.rpn._post_nms_top_n = sides, proposals
     for hook in hooks:
         hook.remove()
+    _favour_background(model)
     return model
+
+
+def _favour_background(model):
+    if hasattr(model, "rpn"):
+        model.roi_heads.box_predictor.cls_score.bias[0] = BACKGROUND_LOGIT
+        return
+    head = model.head.classification_head
+    if isinstance(model, detection.RetinaNet):
+        logits = head.cls_logits.bias.view(-1, head.num_classes).fill_(RETINANET_LOGIT)
+        if head.num_classes == 91:
+            logits[:, 0] = -30  # No COCO object has the label 0.
+        return
+    for name, bias in head.named_parameters():
+        if re.fullmatch(r"module_list\.\d(\.1)?\.bias", name):
+            bias.view(-1, head.num_columns)[:, 0] = SSD_BACKGROUND_LOGIT
 
 
 def _take_statistics(layer, inputs):

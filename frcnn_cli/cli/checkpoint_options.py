@@ -1,4 +1,4 @@
-"""The group of options that describe a torchvision checkpoint."""
+"""The group of options that describe a torchvision or Darknet file."""
 
 import functools
 import inspect
@@ -8,18 +8,19 @@ from typing import Annotated, Any
 import typer
 
 _OPTIONS = {
-    "class_names": (str, "Its classes: a,b,c or a file with one a line."),
-    "size": (str, "Its min_size, or min_size,max_size."),
-    "anchor_sizes": (str, "Each level's in turn, or those that all levels share."),
-    "anchor_ratios": (str, "Its aspect_ratios, as in 0.5,1,2."),
-    "mean": (str, "Its image_mean, as in 0.485,0.456,0.406."),
-    "std": (str, "Its image_std, as in 0.229,0.224,0.225."),
-    "norm_eps": (float, "Its backbone's norm epsilon."),
-    "nms_iou": (float, "Its box_nms_thresh."),
-    "rpn_nms_iou": (float, "Its rpn_nms_thresh."),
-    "max_detections": (int, "Its box_detections_per_img."),
+    "class_names": (str, "A,B|FILE", "Its classes, or a file with one a line."),
+    "cfg": (str, "FILE", "Darknet's .cfg, if it is not NAME.cfg beside NAME.weights."),
+    "size": (str, "N[,N]", "Its min_size, or min_size,max_size."),
+    "anchor_sizes": (str, "N,N", "Each level's in turn, or those that all levels share."),
+    "anchor_ratios": (str, "N,N", "Its aspect_ratios, as in 0.5,1,2."),
+    "mean": (str, "R,G,B", "Its image_mean, as in 0.485,0.456,0.406."),
+    "std": (str, "R,G,B", "Its image_std, as in 0.229,0.224,0.225."),
+    "norm_eps": (float, "X", "Its backbone's norm epsilon."),
+    "nms_iou": (float, "X", "Its box_nms_thresh."),
+    "rpn_nms_iou": (float, "X", "Its rpn_nms_thresh."),
+    "max_detections": (int, "N", "Its box_detections_per_img."),
 }
-_PANEL = "What a torchvision .pth cannot tell"
+_PANEL = "What a torchvision or Darknet file cannot tell"
 
 
 def with_checkpoint_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -34,9 +35,11 @@ def with_checkpoint_options(command: Callable[..., None]) -> Callable[..., None]
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=_PANEL)],
+            annotation=Annotated[
+                kind | None, typer.Option(help=text, metavar=metavar, rich_help_panel=_PANEL)
+            ],
         )
-        for name, (kind, text) in _OPTIONS.items()
+        for name, (kind, metavar, text) in _OPTIONS.items()
         if name not in own
     ]
 

@@ -26,6 +26,7 @@ class Features(NamedTuple):
     batch: Tensor  # [N, 3, H, W], which the maps were computed from
     maps: list[Tensor]  # [N, D, H / stride, W / stride], for each stride or else for each zoom
     backbone_output: Tensor  # the backbone's last map, before any neck
+    backbone_maps: tuple[Tensor, ...] = ()  # its finest maps too, where a mask head reads them
 
 
 class FeatureSpec(NamedTuple):

@@ -27,6 +27,7 @@ class Trunk(nn.Module):
         self.neck: nn.Module = nn.Identity()
         if config.neck:
             self.neck = FeaturePyramidNetwork(backbone.channels, config.neck)
+        self.kept_maps = config.masks.backbone_levels if config.masks else 0
         self.spec = FeatureSpec(
             config.neck.width if config.neck else backbone.channels[0],
             config.map_strides,
@@ -38,8 +39,8 @@ class Trunk(nn.Module):
     def forward(self, batch: Tensor) -> Features:
         dtype = next(self.parameters(), batch).dtype
         stages = self.backbone(batch.to(dtype).contiguous(memory_format=torch.channels_last))
-        last = stages[-1]
-        return Features(batch, self.neck(stages)[: len(self.spec.strides)], last)
+        last, kept = stages[-1], tuple(stages[: self.kept_maps])
+        return Features(batch, self.neck(stages)[: len(self.spec.strides)], last, kept)
 
     def stages(self) -> Stages:
         return [("backbone", self.backbone.forward), ("pyramid", self.neck.forward)]

@@ -16,7 +16,7 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.transforms.functional import to_tensor
 
-from benchmarks.seeded import BUILDERS, as_outputs, seeded_detector
+from benchmarks.seeded import as_outputs, seeded_detector
 from frcnn_cli import CheckpointHints, Detector, FrcnnError
 from frcnn_cli.data.class_names import COCO_SLOTS
 from frcnn_cli.exporting.agreement import Agreement, compare
@@ -65,7 +65,7 @@ def agreement_on(photos, model, detector):
         )
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", SIDES)
 def test_detections_match_torchvision(name):
     path, hints = saved(name)
     detector = Detector(path, hints=hints, device="cpu")
@@ -73,7 +73,7 @@ def test_detections_match_torchvision(name):
     assert agreement.total >= 10 and agreement.share >= 0.98
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", SIDES)
 def test_losses_match_torchvision_given_the_same_samples(name):
     """Both sides get room for every anchor and region, so neither has anything to draw."""
     everything = 20_000
@@ -194,13 +194,13 @@ def test_anchors_describe_a_foreign_start_and_otherwise_the_new_model():
     both = CheckpointHints(None, 400, 600, anchor_ratios=(1, 2))
     assert split_training_options("a.pth", **options) == (both, CheckpointHints(None, 400, 600))
     assert split_training_options(None, **options) == (None, both)
-    with pytest.raises(FrcnnError, match="--mean describes a torchvision file"):
+    with pytest.raises(FrcnnError, match="--mean describes a torchvision or Darknet file"):
         split_training_options(None, mean=0.5)
 
 
 def test_a_name_downloads_once_and_is_checked(server, monkeypatch, frcnn):
     content = saved(SMALL)[0].read_bytes()
-    name = f"model-{hashlib.sha256(content).hexdigest()[:8]}.pth"
+    name = f"model_320-{hashlib.sha256(content).hexdigest()[:8]}.pth"
     monkeypatch.setattr(zoo, "TORCHVISION_HOST", server.url)
     monkeypatch.setitem(zoo.PUBLISHED, SMALL, zoo.PUBLISHED[SMALL]._replace(file_name=name))
     server.files[name] = b"something else"
@@ -211,7 +211,7 @@ def test_a_name_downloads_once_and_is_checked(server, monkeypatch, frcnn):
     assert len(server.requests) == 2
     assert agreement_on([Image.open(ASTRONAUT)], reference(SMALL), detector).share >= 0.98
     states = {model["name"]: model["state"] for model in frcnn("models", "--json").records}
-    assert len(states) == 5 and (states[SMALL], states["coco-resnet50"]) == ("cached", "remote")
+    assert len(states) == 11 and (states[SMALL], states["coco-resnet50"]) == ("cached", "remote")
 
 
 def test_the_export_matches_torchvision_too(frcnn):

@@ -37,7 +37,9 @@ class SubnetConfig(Record, frozen=True):
 
     convolutions: int = 4
     separable: bool = False
-    norm_groups: int = 0
+    class_norm_groups: int = 0
+    """Of the group norm after each convolution of that subnet; 0 for none."""
+    box_norm_groups: int = 0
     p6_source: Literal["backbone", "pyramid"] = "backbone"
 
 

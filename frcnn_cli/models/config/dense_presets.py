@@ -136,7 +136,9 @@ TORCHVISION_RETINANET = RetinaNetConfig(
 )
 
 TORCHVISION_RETINANET_V2 = replace(
-    TORCHVISION_RETINANET, subnets=SubnetConfig(norm_groups=32), box_loss="giou"
+    TORCHVISION_RETINANET,
+    subnets=SubnetConfig(class_norm_groups=32, box_norm_groups=32),
+    box_loss="giou",
 )
 
 TORCHVISION_SSD300 = replace(

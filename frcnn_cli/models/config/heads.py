@@ -89,6 +89,8 @@ class ScoreMapsConfig(RoIHeadConfig, frozen=True, kw_only=True):
     """R-FCN's layers, which run on the whole map."""
 
     width: int = 1024
+    shortcut_width: int = 0
+    """Also read this many channels straight off the backbone's last map."""
 
     @property
     def is_narrow(self) -> bool:

@@ -25,17 +25,17 @@ PRIOR = 0.01
 """Every score starts here, so that the background does not swamp the first steps (section 3.3)."""
 
 
-def _subnet(width: int, config: SubnetConfig, last: AnchorRows) -> nn.Sequential:
+def _subnet(width: int, config: SubnetConfig, groups: int, last: AnchorRows) -> nn.Sequential:
     layers = nn.Sequential()
     for _ in range(config.convolutions):
         if config.separable:
             layers.extend(convolution(width, width, 3, groups=width))
             nn.init.kaiming_normal_(layers[-1].weight, nonlinearity="linear")
         kernel = 1 if config.separable else 3
-        layers.append(nn.Conv2d(width, width, kernel, 1, kernel // 2, bias=not config.norm_groups))
+        layers.append(nn.Conv2d(width, width, kernel, 1, kernel // 2, bias=not groups))
         nn.init.kaiming_normal_(layers[-1].weight, nonlinearity="relu")
-        if config.norm_groups:
-            layers.append(nn.GroupNorm(config.norm_groups, width))
+        if groups:
+            layers.append(nn.GroupNorm(groups, width))
         layers.append(nn.ReLU(inplace=True))
     return layers.append(last)
 
@@ -52,8 +52,12 @@ class RetinaNetHead(nn.Module):
         )
         self.p7 = nn.Conv2d(width, width, 3, 2, 1)
         kernel, biases = 1 if subnets.separable else 3, [-math.log(1 / PRIOR - 1)] * class_count
-        self.classes = _subnet(width, subnets, AnchorRows(width, kernel, anchors, biases, 0))
-        self.boxes = _subnet(width, subnets, delta_rows(width, kernel, anchors))
+        self.classes = _subnet(
+            width, subnets, subnets.class_norm_groups, AnchorRows(width, kernel, anchors, biases, 0)
+        )
+        self.boxes = _subnet(
+            width, subnets, subnets.box_norm_groups, delta_rows(width, kernel, anchors)
+        )
 
     def forward(self, features: Features) -> HeadOutputs:
         p6 = self.p6(features.backbone_output if self.reads_backbone else features.maps[-1])

@@ -1,15 +1,19 @@
-"""The settings that a torchvision state dict cannot tell about itself. Imports no torch."""
+"""The settings that a torchvision or Darknet file cannot tell about itself. Imports no torch."""
 
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
+
+from msgspec.structs import replace
 
 from frcnn_cli.arguments import SIDES, Numbers, comma_list, parse_numbers, parse_size
 from frcnn_cli.errors import UsageError
+from frcnn_cli.models.config import OutputConfig
 
-CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
+DARKNET_SUFFIX = ".weights"
+CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt", DARKNET_SUFFIX)
 MOST_DETECTIONS = 20_000
 
 _RANGES = {
@@ -28,7 +32,7 @@ _LIST_RANGES = {
 
 @dataclass(frozen=True)
 class CheckpointHints:
-    """The arguments that a torchvision Faster R-CNN was built with. None means its default.
+    """The arguments that a torchvision or Darknet detector was built with. None means its default.
 
     Args:
         class_names: In the order of their labels, with or without the background.
@@ -42,6 +46,8 @@ class CheckpointHints:
         nms_iou: `box_nms_thresh`.
         rpn_nms_iou: `rpn_nms_thresh`.
         max_detections: `box_detections_per_img`.
+        cfg: The path of a Darknet model's `.cfg`.
+        digest: Of what the files beside a Darknet model say. It is filled in for you.
     """
 
     class_names: tuple[str, ...] | None = None
@@ -55,8 +61,12 @@ class CheckpointHints:
     nms_iou: float | None = None
     rpn_nms_iou: float | None = None
     max_detections: int | None = None
+    cfg: str | None = None
+    digest: str | None = None
 
     def __post_init__(self) -> None:
+        if self.cfg is not None:
+            object.__setattr__(self, "cfg", str(Path(self.cfg).expanduser().absolute()))
         for name, (least, most) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not least <= value <= most:
                 raise UsageError(f"{_flag(name)} takes a number from {least:g} to {most:g}.")
@@ -65,6 +75,19 @@ class CheckpointHints:
             if numbers and name in ("mean", "std"):
                 numbers = _per_channel(name, numbers)
             object.__setattr__(self, name, numbers or None)
+
+    def refuse(self, model: str, *names: str) -> None:
+        """Raise if any of `names` is given."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise UsageError(f"{_flag(name)} does not apply to {model}.")
+
+    def applied_to(self, output: OutputConfig) -> OutputConfig:
+        return replace(output, **stated(nms_iou=self.nms_iou, max_detections=self.max_detections))
+
+
+def stated(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def _flag(name: str) -> str:
@@ -93,6 +116,7 @@ class CheckpointOptions(TypedDict, total=False):
     nms_iou: float | None
     rpn_nms_iou: float | None
     max_detections: int | None
+    cfg: str | os.PathLike[str] | None
 
 
 def checkpoint_hints(**options: Unpack[CheckpointOptions]) -> CheckpointHints:
@@ -118,7 +142,9 @@ def split_training_options(
     own = size | {"anchor_sizes": hints.anchor_sizes, "anchor_ratios": hints.anchor_ratios}
     rest = CheckpointHints(**vars(hints) | dict.fromkeys(own))
     if not init and (stray := [name for name, value in vars(rest).items() if value is not None]):
-        raise UsageError(f"{_flag(stray[0])} describes a torchvision file; give that as --init.")
+        raise UsageError(
+            f"{_flag(stray[0])} describes a torchvision or Darknet file; give that as --init."
+        )
     return rest if init else None, CheckpointHints(**own)  # type: ignore[arg-type]
 
 

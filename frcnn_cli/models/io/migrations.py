@@ -151,7 +151,10 @@ def _key_3_to_4(key: str, arch: str) -> str:
 
 
 def _config_4_to_5(config: Json) -> Json:
-    return _filled(config, {"input": {"stretch_to": None}, "backbone": {"darknet_layers": []}})
+    absent: Json = {"input": {"stretch_to": None}, "backbone": {"darknet_layers": []}}
+    if config["arch"] == "rfcn":
+        absent["head"] = {"shortcut_width": 0}
+    return _filled(config, absent)
 
 
 _CONFIG_STEPS: dict[int, Callable[[Json], Json]] = {

@@ -11,6 +11,7 @@ from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import write_file
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.detectors.build import build
+from frcnn_cli.models.io.darknet_import import load_darknet
 from frcnn_cli.models.io.info import METADATA_KEY, ModelInfo, read_weights_info, stored_version
 from frcnn_cli.models.io.migrations import migrate_weights
 from frcnn_cli.models.io.torchvision_import import load_checkpoint
@@ -30,9 +31,11 @@ def save_model(model: DetectionModel, info: ModelInfo, path: Path, half: bool = 
 
 
 def load_any(files: ModelFiles) -> tuple[DetectionModel, ModelInfo]:
-    """Our own weights or torchvision's, with the overrides applied, in evaluation mode."""
+    """Our weights, torchvision's or Darknet's, with the overrides applied, in evaluation mode."""
     model: DetectionModel
-    if files.with_weights().is_checkpoint:
+    if files.with_weights().is_darknet:
+        model, info = load_darknet(files.file, files.hints)
+    elif files.is_checkpoint:
         model, info = load_checkpoint(files.file, files.hints)
     else:
         model, info = load_model(files.file)

@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.models.config import FasterRCNNConfig, presets
 from frcnn_cli.models.config.overrides import Overrides
-from frcnn_cli.models.io.checkpoint_options import CHECKPOINT_SUFFIXES, CheckpointHints
+from frcnn_cli.models.io.checkpoint_options import (
+    CHECKPOINT_SUFFIXES,
+    DARKNET_SUFFIX,
+    CheckpointHints,
+)
 
 BUNDLED = "voc-compact"
 BUNDLED_MAP = 75.8
@@ -24,29 +27,44 @@ class Published(NamedTuple):
     """One of torchvision's COCO checkpoints."""
 
     file_name: str
-    config: FasterRCNNConfig
-    norm_eps: float
+    arch: str
     megabytes: int
     coco_ap: float
+    norm_eps: float = 1e-5
 
 
 PUBLISHED = {
     "coco-resnet50": Published(
-        "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth", presets.TORCHVISION_RESNET, 0.0, 160, 37.0
+        "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth", "faster-rcnn", 160, 37.0, 0.0
     ),
     "coco-resnet50-v2": Published(
-        "fasterrcnn_resnet50_fpn_v2_coco-dd69338a.pth",
-        presets.TORCHVISION_RESNET_V2, 1e-5, 167, 46.7,
+        "fasterrcnn_resnet50_fpn_v2_coco-dd69338a.pth", "faster-rcnn", 167, 46.7
     ),
     "coco-mobilenet": Published(
-        "fasterrcnn_mobilenet_v3_large_fpn-fb6a3cc7.pth",
-        presets.TORCHVISION_MOBILENET, 1e-5, 74, 32.8,
+        "fasterrcnn_mobilenet_v3_large_fpn-fb6a3cc7.pth", "faster-rcnn", 74, 32.8
     ),
     "coco-mobilenet-320": Published(
-        "fasterrcnn_mobilenet_v3_large_320_fpn-907ea3f9.pth",
-        presets.TORCHVISION_MOBILENET_320, 1e-5, 74, 22.8,
+        "fasterrcnn_mobilenet_v3_large_320_fpn-907ea3f9.pth", "faster-rcnn", 74, 22.8
     ),
-}  # fmt: skip
+    "coco-mask-rcnn": Published(
+        "maskrcnn_resnet50_fpn_coco-bf2d0c1e.pth", "mask-rcnn", 170, 37.9, 0.0
+    ),
+    "coco-mask-rcnn-v2": Published(
+        "maskrcnn_resnet50_fpn_v2_coco-73cbd019.pth", "mask-rcnn", 177, 47.4
+    ),
+    "coco-retinanet": Published(
+        "retinanet_resnet50_fpn_coco-eeacb38b.pth", "retinanet", 130, 36.4, 0.0
+    ),
+    "coco-retinanet-v2": Published(
+        "retinanet_resnet50_fpn_v2_coco-5905b1c5.pth", "retinanet", 146, 41.5
+    ),
+    "coco-ssd300": Published("ssd300_vgg16_coco-b556d3b4.pth", "ssd", 136, 25.1),
+    "coco-ssdlite": Published("ssdlite320_mobilenet_v3_large_coco-a79551df.pth", "ssd", 13, 21.3),
+}
+
+
+def published_as(path: Path) -> Published | None:
+    return next((each for each in PUBLISHED.values() if each.file_name == path.name), None)
 
 
 class ModelFiles(NamedTuple):
@@ -76,19 +94,28 @@ class ModelFiles(NamedTuple):
 
     @property
     def is_checkpoint(self) -> bool:
+        """Whether it is torchvision's or Darknet's."""
         return self.file.suffix.lower() in CHECKPOINT_SUFFIXES
+
+    @property
+    def is_darknet(self) -> bool:
+        return self.file.suffix.lower() == DARKNET_SUFFIX
 
 
 def locate(
     model: str | os.PathLike[str] | None, hints: CheckpointHints | None = None
 ) -> ModelFiles:
     files = _locate(BUNDLED if model is None else model)
+    if files.is_darknet:
+        from frcnn_cli.models.io.darknet_files import completed_hints
+
+        return files._replace(hints=completed_hints(files.file, hints or CheckpointHints()))
     if hints is None or hints == CheckpointHints():
         return files
     if not files.is_checkpoint:
         raise UsageError(
             f"{files.name} stores its own classes and settings; "
-            "those options are for torchvision checkpoints."
+            "those options are for torchvision and Darknet files."
         )
     return files._replace(hints=hints)
 
@@ -109,7 +136,9 @@ def _locate(model: str | os.PathLike[str]) -> ModelFiles:
         return ModelFiles(name, None, path)
     if path.suffix.lower() in (".safetensors", *CHECKPOINT_SUFFIXES):
         return ModelFiles(name, path)
-    raise UsageError(f"{path} is not a .safetensors, .onnx or .pth model.")
+    if path.suffix.lower() == ".cfg":
+        raise UsageError(f"{path} holds no weights. Give the .weights file, and this as --cfg.")
+    raise UsageError(f"{path} is not a .safetensors, .onnx, .pth or .weights model.")
 
 
 def absolute(model: str) -> str:
@@ -139,14 +168,15 @@ class Listed(NamedTuple):
     metric: str
     licence: str
     state: str
+    arch: str
 
 
 def list_models() -> list[Listed]:
     megabytes = round(locate(None).file.stat().st_size / 2**20)
-    listed = [Listed(BUNDLED, "VOC", 20, megabytes, BUNDLED_MAP, "voc07", "Apache-2.0", "bundled")]
+    facts = "VOC", 20, megabytes, BUNDLED_MAP, "voc07", "Apache-2.0"
+    listed = [Listed(BUNDLED, *facts, "bundled", "mask-rcnn")]
     for name, each in PUBLISHED.items():
         state = "cached" if (checkpoint_folder() / each.file_name).exists() else "remote"
-        listed.append(
-            Listed(name, "COCO", 80, each.megabytes, each.coco_ap, "coco-ap", "BSD-3", state)
-        )
+        facts = "COCO", 80, each.megabytes, each.coco_ap, "coco-ap", "BSD-3"
+        listed.append(Listed(name, *facts, state, each.arch))
     return listed
