@@ -1,10 +1,9 @@
 """`frcnn eval`."""
 
 import json
-from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,9 +12,6 @@ from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
 from frcnn_cli.models.io.checkpoint_options import (
     CheckpointOptions,
 )
-
-if TYPE_CHECKING:
-    from frcnn_cli.evaluation.results import Score
 
 
 class Metric(StrEnum):
@@ -29,7 +25,13 @@ class Metric(StrEnum):
 
 @with_checkpoint_options
 def evaluate(
-    model: options.TrainedModel = None,
+    model: Annotated[
+        list[str] | None,
+        options.model_option(
+            help=f"{options.MODEL_HELP} Repeat it to compare models.",
+            show_default="the newest finished run, else the bundled model",
+        ),
+    ] = None,
     detections: Annotated[
         Path | None,
         typer.Option(exists=True, help="Score COCO results, VOC comp4 files or detect's output."),
@@ -37,6 +39,7 @@ def evaluate(
     dataset: Annotated[
         list[str] | None,
         typer.Option(
+            metavar="SET",
             help="A set's name or a path. Repeat it to join sets.",
             autocompletion=completion.datasets,
             show_default="the model's own",
@@ -44,23 +47,49 @@ def evaluate(
     ] = None,
     images: options.Images = None,
     split: Annotated[
-        str | None, typer.Option(help="Such as val, test or held-out.", show_default="test")
+        str | None,
+        typer.Option(metavar="NAME", help="Such as val, test or held-out.", show_default="test"),
     ] = None,
     metric: Annotated[
         Metric | None, typer.Option(help="How to score.", show_default="the dataset's own")
+    ] = None,
+    score: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=1,
+            help="Count precision and recall at this threshold.",
+            show_default="the one with the best F1",
+        ),
+    ] = None,
+    min_precision: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Find the threshold for this precision, such as 0.95."),
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first N images.")] = None,
     tile: Annotated[
         bool | None,
         typer.Option(help="Look in tiles, for small objects.", show_default="as the model learnt"),
     ] = None,
-    report: Annotated[bool, typer.Option("--report", help="Explain the score on a page.")] = False,
+    size: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHORT[,LONG]",
+            help="The sides that images are resized to.",
+            show_default="the model's own",
+        ),
+    ] = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="Show the errors and the doubtful labels on a page.")
+    ] = False,
     save_results: Annotated[
         bool, typer.Option("--save-results", help="Write the detections, or the proposals.")
     ] = False,
     out: Annotated[
         Path | None,
-        typer.Option(file_okay=False, help="The folder for those.", show_default="runs/eval-N"),
+        typer.Option(
+            file_okay=False, metavar="DIR", help="The folder for those.", show_default="runs/eval-N"
+        ),
     ] = None,
     as_json: options.Json = False,
     device: options.Device = "auto",
@@ -86,9 +115,9 @@ def evaluate(
     *,
     checkpoint: CheckpointOptions,
 ) -> None:
-    """Measure the average precision of a model, or of saved detections.
+    """Score a model or saved detections, find a threshold, or compare models.
 
-    Example: frcnn eval --dataset voc2007 --metric voc07
+    Example: frcnn eval --model runs/train-1 --model runs/train-2
     """
     from frcnn_cli.workflows import evaluate as workflow
 
@@ -99,6 +128,8 @@ def evaluate(
         images=images,
         split=split,
         metric=metric.value if metric else None,
+        score=score,
+        min_precision=min_precision,
         limit=limit,
         tile=tile,
         report=report,
@@ -121,18 +152,6 @@ def evaluate(
     if result and as_json:
         print(json.dumps(result.to_dict()))
     elif result:
-        _show(result)
-        print(f"\n{workflow.describe_images(result.images, result.seen_in_training)}")
-        print(f"{result.title}: {result.map:.4f}")
+        from frcnn_cli.cli.score_tables import show
 
-
-def _show(score: "Score") -> None:
-    from frcnn_cli.output.tables import print_table
-
-    def rows(figures: Mapping[str, float | None]) -> list[tuple[str, str]]:
-        return [(name, "-" if value is None else f"{value:.3f}") for name, value in figures.items()]
-
-    print_table(("class", score.class_figure), rows(score.per_class))
-    if len(score.stats) > 1:
-        print()
-        print_table(("statistic", "value"), rows(score.stats))
+        show(result)

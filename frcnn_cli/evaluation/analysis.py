@@ -1,13 +1,11 @@
-"""Why a score is what it is: each detection's verdict, and each missed object."""
+"""Why a score is what it is: the cause of each false detection, and each missed object."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.evaluation.voc_ap import MATCH_IOU
-from frcnn_cli.geometry import box_iou
+from frcnn_cli.evaluation.matches import MATCH_IOU, Matches, nearest_objects
 
 NEAR_IOU = 0.1
 CAUSES = {
@@ -27,39 +25,25 @@ class Errors:
     """True class by predicted class; the last row and column stand for the background."""
 
 
-def find_errors(dataset: Dataset, results: NDArray[np.void]) -> Errors:
-    background = len(dataset.classes)
-    errors = Errors(
-        dict.fromkeys(CAUSES, 0),
-        np.zeros(len(dataset), dtype=np.int64),
-        np.zeros((background + 1,) * 2, dtype=np.int64),
+def find_errors(matches: Matches) -> Errors:
+    dataset, false, missed = matches.dataset, matches.results[matches.false], matches.missed
+    objects, background = dataset.objects, len(dataset.classes)
+    own_iou, own = nearest_objects(dataset, false)
+    any_iou, nearest = nearest_objects(dataset, false, any_class=True)
+    # Where masks are judged, a box may lie on an object that is missed all the same.
+    duplicate = (own_iou >= MATCH_IOU) & ~np.append(missed, True)[own]
+    mistaken = (own_iou < MATCH_IOU) & (any_iou >= MATCH_IOU)
+    location = ~duplicate & ~mistaken & (own_iou >= NEAR_IOU)
+    causes = mistaken, location, duplicate, ~(mistaken | location | duplicate), missed
+
+    confusion = np.zeros((background + 1,) * 2, dtype=np.int64)
+    right, truths = matches.results["label"][matches.hits], np.full(len(false), background)
+    truths[mistaken], unseen = objects["label"][nearest[mistaken]], missed.copy()
+    unseen[nearest[mistaken]] = False
+    for cells in (right, right), (truths, false["label"]), (objects["label"][unseen], background):
+        np.add.at(confusion, cells, 1)
+    return Errors(
+        {name: int(each.sum()) for name, each in zip(CAUSES, causes, strict=True)},
+        np.bincount(np.append(false["image"], objects["image"][missed]), minlength=len(dataset)),
+        confusion,
     )
-    results = results[np.lexsort((-results["score"], results["image"]))]
-    starts = np.searchsorted(results["image"], np.arange(len(dataset) + 1))
-    for image in range(len(dataset)):
-        truth = dataset.objects_in(image)
-        ignored = truth["difficult"] | truth["crowd"]
-        found, mistaken = ignored.copy(), ignored.copy()
-        causes = []
-        for result in results[starts[image] : starts[image + 1]]:
-            overlap = box_iou(truth["box"], result["box"])
-            own = np.where(truth["label"] == result["label"], overlap, 0)
-            if own.max(initial=0) >= MATCH_IOU:
-                match = own.argmax()
-                if ignored[match]:
-                    continue
-                causes += ["duplicate"] * int(found[match])
-                row, found[match] = background if found[match] else result["label"], True
-            elif overlap.max(initial=0) >= MATCH_IOU:
-                causes.append("class")
-                row, mistaken[overlap.argmax()] = truth["label"][overlap.argmax()], True
-            else:
-                causes.append("location" if own.max(initial=0) >= NEAR_IOU else "background")
-                row = background
-            errors.confusion[row, result["label"]] += 1
-        np.add.at(errors.confusion[:, background], truth["label"][~found & ~mistaken], 1)
-        causes += ["missed"] * int((~found).sum())
-        errors.by_image[image] = len(causes)
-        for cause in causes:
-            errors.by_cause[cause] += 1
-    return errors

@@ -192,7 +192,8 @@ class SavedDetections:
             unseen = np.delete(dataset.paths, covered)[np.delete(wanted, covered)].tolist()
             notes += left_out(unseen, "image", f"of the split that {self.path} does not cover")
             dataset, table["image"] = dataset.subset(covered), covered.searchsorted(table["image"])
-        return MatchedDetections(dataset, Predictions(table, classes), self.notes + notes)
+        is_ours = self.header.is_ours if self.header else any(each.digest for each in self.images)
+        return MatchedDetections(dataset, Predictions(table, classes, is_ours), self.notes + notes)
 
     def _with_masks(self, table: NDArray[np.void], dataset: Dataset) -> NDArray[np.void]:
         rows = np.flatnonzero(table["image"] != NOWHERE).tolist()

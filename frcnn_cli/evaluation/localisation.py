@@ -1,11 +1,14 @@
 """ILSVRC's top-5 localisation accuracy (Russakovsky et al., 2015)."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.evaluation.matches import MATCH_IOU, ignored_objects, nearest_objects
 from frcnn_cli.evaluation.results import Score
-from frcnn_cli.evaluation.voc_ap import MATCH_IOU, nearest_objects
+from frcnn_cli.geometry import Array
 
 GUESSES = 5
 
@@ -18,27 +21,33 @@ def is_guess(results: NDArray[np.void]) -> NDArray[np.bool_]:
     return ranks < GUESSES
 
 
-def localisation_score(dataset: Dataset, results: NDArray[np.void]) -> Score:
-    """An image is right if a guess has its class and overlaps one of that class's objects.
-
-    One with several classes counts by the share of them that is found.
-    """
-    truth = dataset.objects[~(dataset.objects["difficult"] | dataset.objects["crowd"])]
-    if not len(truth):
+def localisation_score(dataset: Dataset, guesses: NDArray[np.void]) -> Score:
+    """An image is right if a guess has its class and overlaps one of that class's objects."""
+    _, labels, found = _outcomes(dataset, guesses)
+    if not len(found):
         return Score("imagenet-loc", None, {})
-    classes = len(dataset.classes)
-    owners = truth["image"] * classes + truth["label"]
-    order = np.argsort(owners, kind="stable")
-    guesses = results[is_guess(results)]
-    guessed = guesses["image"] * classes + guesses["label"]
-    overlaps, _ = nearest_objects(guessed, guesses["box"], owners[order], truth["box"][order])
-    wanted = np.unique(owners)
-    found = np.isin(wanted, guessed[overlaps >= MATCH_IOU])
-    accuracy = float(np.mean(list(_means(wanted // classes, found).values())))
-    per_class = {dataset.classes[at]: mean for at, mean in _means(wanted % classes, found).items()}
+    accuracy = float(image_accuracies(dataset, guesses)[1].mean())
+    per_class = {
+        dataset.classes[at]: float(mean) for at, mean in zip(*_means(labels, found), strict=True)
+    }
     return Score("imagenet-loc", accuracy, per_class, {"top-5 error": 1 - accuracy})
 
 
-def _means(groups: NDArray[np.int64], values: NDArray[np.bool_]) -> dict[int, float]:
-    counts, sums = np.bincount(groups), np.bincount(groups, values)
-    return {at: float(sums[at] / counts[at]) for at in np.flatnonzero(counts).tolist()}
+def image_accuracies(dataset: Dataset, guesses: NDArray[np.void]) -> tuple[Array, Array]:
+    """The images that have objects, and the share of each one's classes that is found."""
+    images, _, found = _outcomes(dataset, guesses)
+    return _means(images, found)
+
+
+def _outcomes(dataset: Dataset, guesses: NDArray[np.void]) -> tuple[Array, Array, Array]:
+    """For each class in each image: the image, the label, and whether a guess found it."""
+    truth, classes = dataset.objects[~ignored_objects(dataset)], len(dataset.classes)
+    overlaps, _ = nearest_objects(replace(dataset, objects=truth), guesses)
+    right = guesses[overlaps >= MATCH_IOU]
+    wanted = np.unique(truth["image"] * classes + truth["label"])
+    return *np.divmod(wanted, classes), np.isin(wanted, right["image"] * classes + right["label"])
+
+
+def _means(groups: Array, values: Array) -> tuple[Array, Array]:
+    present, members = np.unique(groups, return_inverse=True)
+    return present, np.bincount(members, values) / np.bincount(members)

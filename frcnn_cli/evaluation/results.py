@@ -1,7 +1,7 @@
 """A dataset's detections as one table, and the scores computed from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +72,8 @@ class Predictions:
     table: NDArray[np.void]
     """`RESULT` or `MASK_RESULT` rows, whose labels index `classes`."""
     classes: tuple[str, ...]
+    is_ours: bool = False
+    """A model made them in frcnn, so that a threshold for them is one for `detect`."""
 
     @staticmethod
     def of(found: Sequence[Detections]) -> "Predictions":
@@ -84,16 +86,16 @@ class Predictions:
             table["score"] = np.concatenate([each.scores for each in found])
         if any(each.has_masks for each in found):
             table = with_masks(table, [text for each in found for text in each.run_lengths()])
-        return Predictions(table, found[0].classes if found else ())
+        return Predictions(table, found[0].classes if found else (), is_ours=True)
 
     def where(self, kept: NDArray[np.bool_]) -> "Predictions":
-        return Predictions(self.table[kept], self.classes)
+        return replace(self, table=self.table[kept])
 
     def of_images(self, chosen: NDArray[np.bool_]) -> "Predictions":
         """Numbered as in `dataset.where(chosen)`."""
         table = self.table[chosen[self.table["image"]]]
         table["image"] = (np.cumsum(chosen) - 1)[table["image"]]
-        return Predictions(table, self.classes)
+        return replace(self, table=table)
 
     def within(self, classes: Sequence[str]) -> NDArray[np.void]:
         """The rows of these `classes`, with labels that index them."""

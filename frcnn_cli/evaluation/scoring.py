@@ -15,11 +15,9 @@ from frcnn_cli.data.media.images import load_picture
 from frcnn_cli.detections import MASKS, RUN_LENGTHS, Detections
 from frcnn_cli.distributed import ProcessGroup
 from frcnn_cli.errors import FrcnnError, UsageError
-from frcnn_cli.evaluation.coco_ap import coco_score
-from frcnn_cli.evaluation.localisation import localisation_score
+from frcnn_cli.evaluation.assessment import Assessment
 from frcnn_cli.evaluation.results import MASK_AP, Predictions, Score
 from frcnn_cli.evaluation.segmentations import MaskedImages
-from frcnn_cli.evaluation.voc_ap import voc_score
 from frcnn_cli.geometry import Array
 from frcnn_cli.inference.backends.base import Backend, aspect_ratio
 from frcnn_cli.inference.tiling import detect_tiled
@@ -31,18 +29,15 @@ from frcnn_cli.precision import Precision
 from frcnn_cli.proposals.sources import CachedSearch, ProposalSource
 from frcnn_cli.serving.detector import TILES_PER_IMAGE
 from frcnn_cli.serving.engines import open_backend, open_proposer
+from frcnn_cli.serving.model_settings import was_trained_on_tiles
 
 
 def score_table(dataset: Dataset, results: NDArray[np.void], metric: str) -> Score:
-    if metric == "coco-ap":
-        return coco_score(dataset, results)
+    found = Predictions(results, dataset.classes)
     if metric == MASK_AP:
         chosen = MaskedImages.of(dataset).chosen
-        judged = Predictions(results, dataset.classes).of_images(chosen)
-        return coco_score(dataset.where(chosen), judged.table, masks=True)
-    if metric == "imagenet-loc":
-        return localisation_score(dataset, results)
-    return voc_score(dataset, results, metric)
+        dataset, found = dataset.where(chosen), found.of_images(chosen)
+    return Assessment(dataset, found, metric).score
 
 
 def proposals_for(config: ModelConfig, listed: dict[Path, Array] | None) -> ProposalSource | None:
@@ -76,7 +71,7 @@ def detect_share(
 
 
 def _tiles(backend: Backend, asked: bool | None) -> bool:
-    return bool(backend.info.tile) if asked is None else asked
+    return bool(backend.info.tile and not backend.info.only_size) if asked is None else asked
 
 
 def _compact(found: Detections) -> Detections:
@@ -104,14 +99,15 @@ def run_model(
 ) -> Predictions:
     """A model's detections, made from the `listed` proposals if there are any."""
     # A group does without an export, which each of its members would make.
-    runs = len(dataset) * (TILES_PER_IMAGE if tile else 1) if group.size == 1 else None
+    tiled = was_trained_on_tiles(files) if tile is None else tile
+    runs = len(dataset) * (TILES_PER_IMAGE if tiled else 1) if group.size == 1 else None
     backend = open_backend(files, group.device, runs, engine, precision, masks=masks)
-    if tile is None and backend.info.tile:
+    if tile is None and _tiles(backend, tile):
         notice("Detecting in tiles, as this model learnt; --no-tile takes each image whole.")
     tile = _tiles(backend, tile)
     if tile and listed:
         raise UsageError("A file's proposals are for whole images. Give --no-tile with them.")
-    _explain_limits(backend, dataset, tile)
+    _explain_limits(files.name, backend, dataset, tile)
     if (rule := backend.info.config.proposals) and not listed:
         notice(f"Proposals: the best {rule.count:,} of selective search ({rule.mode})")
     elif listed and not rule:
@@ -139,17 +135,17 @@ def _detect_all(
     return join_shares(list(track(share, -(-len(dataset) // group.size), "Evaluating")), group)
 
 
-def _explain_limits(backend: Backend, dataset: Dataset, tile: bool) -> None:
+def _explain_limits(name: str, backend: Backend, dataset: Dataset, tile: bool) -> None:
     """Say what would otherwise lower the score unseen."""
     known = set(match_classes(backend.info.classes, dataset.classes))
     if dataset.classes and known == {-1}:
         raise FrcnnError(
-            f"The model's classes ({', '.join(backend.info.classes)}) and the dataset's "
+            f"The classes of {name} ({', '.join(backend.info.classes)}) and the dataset's "
             f"({', '.join(dataset.classes)}) have none in common."
         )
     labelled = np.unique(dataset.objects["label"]).tolist()
     if unknown := [dataset.classes[label] for label in labelled if label not in known]:
-        notice(f"The model lacks {counted(len(unknown), 'class')}, scored 0: {', '.join(unknown)}")
+        notice(f"{name} lacks {counted(len(unknown), 'class')}, scored 0: {', '.join(unknown)}")
     limit = backend.info.config.output.max_detections
     if not tile and (crowded := int((np.bincount(dataset.objects["image"]) > limit).sum())):
         notice(f"{counted(crowded, 'image')} with more objects than the model's limit of {limit}")

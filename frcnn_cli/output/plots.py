@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from frcnn_cli.console import printable
 from frcnn_cli.data.media.marks import MARK
-from frcnn_cli.output.drawing import class_colour
 from frcnn_cli.output.fonts import for_default_font
 
 MOST_LEGEND_ROWS = 25
@@ -36,12 +35,17 @@ def _axes(title: str, size: tuple[float, float] = (7, 4.5)) -> tuple[Figure, Any
     return figure, axes
 
 
+def _line_style(number: int) -> dict[str, str]:
+    """Ten colours that show on white, and then the same with other dashes."""
+    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
+
+
 def line_chart(
     title: str, x_name: str, lines: Mapping[str, tuple[Any, Any]], **limits: Any
 ) -> bytes:
     figure, axes = _axes(title)
     drawn = [
-        axes.plot(x, y, color=np.divide(class_colour(number), 290), marker="o" * (len(x) < 30))[0]
+        axes.plot(x, y, **_line_style(number), marker="." * (len(x) < 30))[0]
         for number, (x, y) in enumerate(lines.values())
     ]
     axes.set(xlabel=x_name, **limits)

@@ -91,7 +91,7 @@ def test_python_gets_the_json_s_fields_and_nothing_on_stdout(frcnn, trained, sha
     result = evaluate(trained, dataset=[shapes], split="all", limit=4, save_results=True)
     assert not capsys.readouterr().out and result.results_path == Path("runs/eval-1/results.json")
     (record,) = frcnn("eval", "--model", trained, "--split", "all", "--limit", 4, "--json").records
-    assert list(record) == ["metric", "map", "per_class", "stats", "images", "seen_in_training"]
+    assert list(record)[:6] == ["metric", "map", "per_class", "stats", "images", "seen_in_training"]
     assert record == {name: getattr(result, name) for name in record} and result.images == 4
 
 
@@ -107,6 +107,11 @@ def test_python_gets_the_json_s_fields_and_nothing_on_stdout(frcnn, trained, sha
         ({"detections": CAT, "model": "voc-compact"}, "not both"),
         ({"detections": CAT, "svd_ranks": (8, 8)}, "scored as they are"),
         ({"detections": CAT, "size": 300}, "scored as they are"),
+        ({"detections": CAT, "tile": True}, "scored as they are"),
+        ({"score": 50}, "--score takes a number from 0 to 1"),
+        ({"min_precision": float("nan")}, "--min-precision takes a number from 0 to 1"),
+        ({"metric": "recall", "score": 0.5}, "takes no --tile, --score"),
+        ({"metric": "recall", "model": ["a", "b"]}, "of one model"),
         ({"out": CAT}, "--out takes a folder"),
         ({"limt": 3}, "no option 'limt'"),
     ],

@@ -9,8 +9,8 @@ from frcnn_cli.data.sources import open_source
 from frcnn_cli.evaluation.analysis import find_errors
 from frcnn_cli.evaluation.recall import ranked_boxes, recall_score
 from frcnn_cli.evaluation.results import RESULT
-from frcnn_cli.evaluation.thresholds import F1Curve
-from frcnn_cli.evaluation.voc_ap import ranked_hits
+from frcnn_cli.evaluation.thresholds import ThresholdCurve
+from frcnn_cli.evaluation.voc_ap import voc_matches
 from frcnn_cli.workflows.evaluate import evaluate
 from tests.helpers import CAT, save_image, save_json, save_voc, voc_object
 
@@ -31,7 +31,7 @@ def scene(tmp_path):
 
 
 def test_each_error_gets_its_cause(scene):
-    errors = find_errors(*scene)
+    errors = find_errors(voc_matches(*scene))
     assert errors.by_cause == {
         "class": 1,
         "location": 1,
@@ -40,8 +40,8 @@ def test_each_error_gets_its_cause(scene):
         "missed": 3,
     }
     assert errors.confusion.tolist() == [[1, 0, 2], [1, 0, 0], [3, 0, 0]]
-    curve = F1Curve.of(ranked_hits(*scene).values())
-    assert (curve.best_threshold, curve.best_f1) == pytest.approx((0.9, 2 / 5))
+    curve = ThresholdCurve.of(voc_matches(*scene).by_class().values())
+    assert (curve.for_best_f1(), curve.f1.max()) == pytest.approx((0.9, 2 / 5))
 
 
 def test_recall_grows_with_the_proposals(scene):
@@ -118,13 +118,13 @@ def test_the_best_threshold_says_which_classes_it_fails(tmp_path):
     cats, birds = [("cat", n) for n in range(10)], [("bird", n) for n in range(10, 12)]
     found = [(*cat, 0.9) for cat in cats] + [(*bird, 0.1) for bird in birds]
     _, text = report_on(tmp_path, cats + birds, found + [("cat", n, 0.5) for n in range(20, 40)])
-    assert "--score 0.9 . But it finds none of the 2 objects of bird." in " ".join(text.split())
+    assert "But --score 0.9 finds none of the 2 objects of bird." in text
     assert "bird 2 0 0 - 0.000 0.1 " in text
 
 
 def test_the_threshold_shown_keeps_the_detections_that_were_counted(tmp_path):
     _, text = report_on(tmp_path, [("cat", 0)], [("cat", 0, 0.99987), ("cat", 1, 0.9996)])
-    assert "--score 0.9998 " in text
+    assert "--score 0.9998:" in text
 
 
 @pytest.mark.parametrize("found", [[], [("cat", 1, 0.9)]])
