@@ -1,7 +1,7 @@
 """A set's masks as polygons and run lengths in two flat arrays, rasterised only when asked for."""
 
 import math
-from array import array
+import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ _STEPS_PER_PIXEL = 5
 """COCO's rasteriser first rounds each corner to this grid."""
 _FRACTION_DECIMALS = 7
 _FARTHEST = 1e7
-_BATCH = 1 << 16
+_BATCH_BYTES = 1 << 17
 _TURNS = {
     5: Image.Transpose.TRANSPOSE,
     6: Image.Transpose.ROTATE_270,
@@ -95,20 +95,19 @@ class MaskCollector:
 
     def __init__(self, relative: bool = False) -> None:
         self._relative = relative
-        self._pending, self._points, self._text = array("d"), bytearray(), bytearray()
+        self._pending, self._points, self._text = bytearray(), bytearray(), bytearray()
         self._count = 0
 
     def add_polygons(self, parts: Iterable[list[float]]) -> MaskRecord:
         """Each part is x and y in turn. One of under three points covers nothing."""
-        pending, start, form = self._pending, self._count, NONE
+        start, form = self._count, NONE
         for part in parts:
             if len(part) >= 6 and len(part) % 2 == 0:
-                pending.fromlist(part)
-                pending.append(math.nan)
+                self._pending += struct.pack(f"{len(part) + 1}d", *part, math.nan)
                 self._count += len(part) + 1
             elif part:
                 form = UNREADABLE
-        if len(pending) > _BATCH:
+        if len(self._pending) > _BATCH_BYTES:
             self._flush()
         length = self._count - start
         return POLYGONS if length else form, 0, start, length, 0, 0, 0
@@ -143,7 +142,7 @@ class MaskCollector:
 
     def _flush(self) -> None:
         self._pack(np.frombuffer(self._pending))
-        self._pending = array("d")
+        self._pending = bytearray()
 
     def _pack(self, values: Array) -> None:
         values = values.clip(-_FARTHEST, _FARTHEST)

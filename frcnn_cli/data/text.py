@@ -8,6 +8,9 @@ from typing import Any
 
 from frcnn_cli.errors import FrcnnError
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+"""A spreadsheet runs a cell that starts with one of these."""
+
 
 def read_text(path: Path) -> str:
     try:

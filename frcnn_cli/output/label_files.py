@@ -44,6 +44,7 @@ def new_label_folder(
         if writer.images:
             (folder := new_run_folder(LABELS_FOLDER, parent)).rmdir()
             draft.rename(folder)
+            writer.folder = folder
             images = counted(writer.images, "image")
             notice(f"Saved {images}, with {label_format} labels, in {folder}")
             if writer.masked and not writer.holds_masks:

@@ -14,7 +14,7 @@ import numpy as np
 import yaml
 
 from frcnn_cli.console import printable
-from frcnn_cli.data.formats.csv import FORMULA_STARTS
+from frcnn_cli.data.text import FORMULA_STARTS
 from frcnn_cli.detections import Detections
 from frcnn_cli.files import replacing, write_file
 from frcnn_cli.geometry import to_xywh

@@ -10,10 +10,24 @@ import pytest
 from frcnn_cli.data.accounting import unused_files
 from frcnn_cli.data.collection import open_collection
 from frcnn_cli.errors import FrcnnError
-from tests.data.writers import boxes_by_path, coco_file, csv_file, photo, voc_file, write, yolo_file
+from tests.data import writers
+from tests.data.writers import boxes_by_path, photo, voc_file, write
 
 FOLDERS = ["", "cam1", "cam2", "day1/cam1", "day2/cam1", "covid_test", "写真 [red]"]
 HOMES = [("", ""), ("images", "labels"), ("JPEGImages", "Annotations"), ("shots", "boxes")]
+FOR_EACH_IMAGE = {
+    "voc": (".xml", voc_file),
+    "yolo": (".txt", writers.yolo_file),
+    "labelme": (".json", writers.labelme_file),
+    "kitti": (".txt", writers.kitti_file),
+}
+FOR_ALL = {
+    "coco": (".json", writers.coco_file),
+    "csv": (".csv", writers.csv_file),
+    "cvat": (".xml", writers.cvat_file),
+    "label-studio": (".json", writers.studio_file),
+    "via": (".json", writers.via_file),
+}
 
 
 def random_objects(rng):
@@ -42,8 +56,8 @@ def build(kind, rng):
     objects = {place: random_objects(rng) for place in labelled + orphans}
     truth = {files[place].as_posix(): objects[place] for place in labelled}
 
-    if kind in ("voc", "yolo"):
-        suffix, save = (".xml", voc_file) if kind == "voc" else (".txt", yolo_file)
+    suffix, save = (FOR_EACH_IMAGE | FOR_ALL)[kind]
+    if kind in FOR_EACH_IMAGE:
         style = rng.choice([lambda f: f.stem, lambda f: f.stem.upper(), lambda f: f.name])
         label_files = {p: label_root / p.with_name(style(files[p]) + suffix) for p in objects}
         for place, file in label_files.items():
@@ -52,11 +66,7 @@ def build(kind, rng):
     else:
         prefix = rng.choice([image_root.relative_to("set"), Path(), Path("C:/work", image_home)])
         stated = {(prefix / p.with_name(files[p].name)).as_posix(): objects[p] for p in objects}
-        used = [
-            coco_file(label_root / "a.json", stated)
-            if kind == "coco"
-            else csv_file(label_root / "a.csv", stated)
-        ]
+        used = [save(label_root / f"a{suffix}", stated)]
     if kind == "yolo":
         used.append(write("set/classes.txt", "cat\ndog\n"))
         folders = {files[place].parent for place in labelled}
@@ -72,7 +82,7 @@ def build(kind, rng):
 
 
 @pytest.mark.parametrize("seed", range(25))
-@pytest.mark.parametrize("kind", ["voc", "yolo", "coco", "csv"])
+@pytest.mark.parametrize("kind", [*FOR_EACH_IMAGE, *FOR_ALL])
 def test_every_file_is_used_as_written_or_listed(kind, seed):
     truth, label_files, missing = build(kind, random.Random(f"{kind}{seed}"))
     try:
@@ -83,7 +93,7 @@ def test_every_file_is_used_as_written_or_listed(kind, seed):
         assert missing[0] in str(error).lower() and "is missing" in str(error)
         return
     assert kind == "yolo" or not missing
-    assert boxes_by_path(dataset) == truth
+    assert collection.format == kind and boxes_by_path(dataset) == truth
     unused = [
         os.path.relpath(path) for paths in unused_files(collection, {}).values() for path in paths
     ]

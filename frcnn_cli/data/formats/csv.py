@@ -13,12 +13,11 @@ from frcnn_cli.data.folder_names import split_named
 from frcnn_cli.data.formats.mentions import locate_images, name_by_files, splits_of_files
 from frcnn_cli.data.labels import LARGEST_FRACTION, RawImage, RawLabels, RawObject, Reading
 from frcnn_cli.data.media.images import SUFFIXES
-from frcnn_cli.data.text import parse_number, parse_size, read_text
+from frcnn_cli.data.text import FORMULA_STARTS, parse_number, parse_size, read_text
 from frcnn_cli.data.tree import Tree
 from frcnn_cli.errors import FrcnnError
 
 MOST_TITLE_ROWS = 20
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 # Each column's usual headings, best first, with case, spaces and punctuation taken out.
 _HEADINGS = {

@@ -8,7 +8,7 @@ from pathlib import Path
 from frcnn_cli.data.folder_names import split_named
 from frcnn_cli.data.formats.lists import split_up
 from frcnn_cli.data.formats.tools.shapes import rectangle
-from frcnn_cli.data.formats.tools.sheet import IGNORED, Drawn, Sheet
+from frcnn_cli.data.formats.tools.sheet import IGNORED, SAMPLED, Drawn, Sheet
 from frcnn_cli.data.labels import RawImage, Reading
 from frcnn_cli.data.media.marks import file_start
 from frcnn_cli.data.pairing.by_stem import pair_by_stem
@@ -16,8 +16,6 @@ from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.data.tree import Tree, folder_of, split_name
 from frcnn_cli.errors import FrcnnError
 
-SAMPLED = 20
-"""Of a folder's files that are not empty, these decide whether it holds KITTI's."""
 _NUMBERS = (14, 15, 7)
 """After the class: all of them, those and a score, or only up to the box."""
 _ROW = re.compile(rb"[^\s\d.+#-][^\s:]*( [^\s\d.+:-]+)*([ \t]+[-+]?[\d.][-+\d.eE]*){7}")

@@ -18,7 +18,7 @@ VIDEO_SUFFIXES = frozenset({
 })  # fmt: skip
 _TYPESCRIPT = (".ts", ".mts")
 # FFmpeg's demuxers of self-contained video. Its others follow playlists, or draw text as video.
-_DEMUXERS = (
+DEMUXERS = (
     "mov,avi,matroska,mpeg,mpegts,mpegvideo,asf,wtv,flv,live_flv,swf,ogg,mxf,gxf,lxf,nut,nuv,nsv,"
     "dv,dhav,ifv,rm,ivf,yuv4mpegpipe,obu,av1,apv,h261,h263,h264,hevc,vvc,evc,vc1,m4v,dirac,dnxhd,"
     "avs2,avs3,cavsvideo,mjpeg,mpjpeg,smjpeg,jpeg_pipe,mxg,cine,ser,bink,smk,flic"
@@ -30,7 +30,7 @@ def open_video(path: Path) -> Iterator[tuple[Any, Any]]:
     """PyAV's container, and its main video stream."""
     import av
 
-    options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"}
+    options = {"format_whitelist": DEMUXERS, "protocol_whitelist": "none"}
     try:
         with path.open("rb") as file, av.open(file, options=options) as container:
             stream = container.streams.best("video")

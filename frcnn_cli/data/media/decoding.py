@@ -23,7 +23,7 @@ def frame_rate(stream: Any) -> Fraction:
     return Fraction(rate.numerator, rate.denominator) if rate else Fraction(25)
 
 
-def decode_frames(path: Path, container: Any, stream: Any) -> Iterator[tuple[Any, float]]:
+def decode_frames(path: Path | str, container: Any, stream: Any) -> Iterator[tuple[Any, float]]:
     """Each of PyAV's frames with its seconds from the start, which always rise."""
     import av
 

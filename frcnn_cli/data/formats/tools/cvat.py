@@ -15,8 +15,8 @@ from frcnn_cli.data.formats.tools import shapes
 from frcnn_cli.data.formats.tools.sheet import (
     Drawn,
     Sheet,
+    find_listings,
     read_sheets,
-    starts_of_listings,
     well_formed,
 )
 from frcnn_cli.data.labels import RawImage, Reading
@@ -35,8 +35,7 @@ _NO_OBJECTS = {
 
 
 def read(tree: Tree, named: Path | None = None) -> Reading | None:
-    starts = starts_of_listings(tree, named, ".xml")
-    files = [path for path, start in starts.items() if re.search(rb"<annotations[\s>]", start)]
+    files = find_listings(tree, named, re.compile(rb"<annotations[\s>]").search, ".xml")
     folders = {name for path in (tree.images if files else ()) for name in tree.folders(path)}
     pairs = zip(files, splits_of_files(tree, files), strict=True)
     return read_sheets(tree, (each for pair in pairs for each in _read_file(*pair, folders)))

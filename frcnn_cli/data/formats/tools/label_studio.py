@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from frcnn_cli.data.formats.mentions import splits_of_files
 from frcnn_cli.data.formats.tools.label_studio_regions import Json, read_regions
-from frcnn_cli.data.formats.tools.sheet import Sheet, read_sheets, starts_of_listings, well_formed
+from frcnn_cli.data.formats.tools.sheet import Sheet, find_listings, read_sheets, well_formed
 from frcnn_cli.data.labels import RawImage, Reading
 from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.data.pairing.by_name import as_path
@@ -40,8 +40,7 @@ def is_tasks(start: bytes) -> bool:
 
 
 def read(tree: Tree, named: Path | None = None) -> Reading | None:
-    starts = starts_of_listings(tree, named, ".json")
-    files = {path: _read_tasks(path) for path, start in starts.items() if is_tasks(start)}
+    files = {path: _read_tasks(path) for path in find_listings(tree, named, is_tasks, ".json")}
     reviewed = [path for path, tasks in files.items() if any(task.annotations for task in tasks)]
     chosen, names = reviewed or list(files), _Names(tree)
     sheets = [_sheet(path, files[path], names, bool(reviewed)) for path in chosen]

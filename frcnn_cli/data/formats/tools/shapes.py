@@ -11,6 +11,8 @@ from frcnn_cli.data.media.images import MAX_MEGAPIXELS, Size
 from frcnn_cli.geometry import Array
 from frcnn_cli.masks import MaskPatch
 
+_FARTHEST = 1e9
+
 
 class Shape(NamedTuple):
     box: Box
@@ -22,7 +24,7 @@ class Shape(NamedTuple):
 
 def as_points(points: Any) -> Array:
     found = np.array(points, dtype=float)
-    if found.ndim != 2 or found.shape[1] != 2 or not np.isfinite(found).all():
+    if found.ndim != 2 or found.shape[1] != 2 or not abs(found).max() < _FARTHEST:
         raise ValueError("expected points, each an x and a y")
     return found
 
@@ -31,8 +33,8 @@ def rectangle(points: Any) -> Shape:
     """From two opposite corners, or from all four at any angle."""
     if len(points) == 2:
         (x1, y1), (x2, y2) = (map(float, point) for point in points)
-        if not math.isfinite(x1 + y1 + x2 + y2):
-            raise ValueError("a corner is not a finite number")
+        if not math.hypot(x1, y1, x2, y2) < _FARTHEST:
+            raise ValueError("a corner is no place in an image")
         return Shape((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)))
     corners = as_points(points)
     slant = abs(corners - np.roll(corners, 1, axis=0)).min(axis=1).max()

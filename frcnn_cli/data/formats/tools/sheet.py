@@ -1,9 +1,10 @@
 """From the shapes that were drawn on each image to labels, with a count of all that are none."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from frcnn_cli.data.formats.mentions import locate_images, name_by_files
@@ -17,6 +18,8 @@ from frcnn_cli.data.tree import Tree, split_name
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.masks import encode
 
+SAMPLED = 20
+"""Of many files that lie together, as many tell what format they are in."""
 IGNORED = "regions to ignore"
 GROUPED = "grouped shapes of one class, joined into one object"
 CLASSLESS = "images left out, since a shape in each has no class"
@@ -42,12 +45,21 @@ def well_formed(place: object, kind: str) -> Iterator[None]:
         raise FrcnnError(f"{place}: not {kind} labels: {cause}") from None
 
 
-def starts_of_listings(tree: Tree, named: object, *suffixes: str) -> dict[str, bytes]:
-    """The start of each file that may list many images: the `named` one, or those of the tree
-    that are not named after an image, and so not one in a hundred thousand."""
-    files = [str(named)] if named else tree.files(*suffixes)
-    files = [path for path in files if named or split_name(path)[0] not in tree.image_stems]
-    return {path: file_start(path, 1 << 16).replace(b"\0", b"") for path in files}
+def find_listings(
+    tree: Tree, named: Path | None, fits: Callable[[bytes], object], *suffixes: str
+) -> list[str]:
+    """The files whose start `fits`: the `named` one, or else any of the tree's."""
+
+    def is_one(path: str) -> bool:
+        return bool(fits(file_start(path, 1 << 16).replace(b"\0", b"")))
+
+    if named:
+        return list(filter(is_one, [str(named)]))
+    files = tree.files(*suffixes)
+    # Those named after images may be a hundred thousand of another format.
+    namesakes = [path for path in files if split_name(path)[0] in tree.image_stems]
+    skipped = set() if any(map(is_one, namesakes[:SAMPLED])) else set(namesakes)
+    return [path for path in files if path not in skipped and is_one(path)]
 
 
 class Sheet:

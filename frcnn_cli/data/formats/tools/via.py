@@ -13,8 +13,8 @@ from frcnn_cli.data.formats.tools import shapes
 from frcnn_cli.data.formats.tools.sheet import (
     Drawn,
     Sheet,
+    find_listings,
     read_sheets,
-    starts_of_listings,
     well_formed,
 )
 from frcnn_cli.data.labels import RawImage, Reading
@@ -27,7 +27,10 @@ Regions = list[tuple[Json, Json]]
 """Each one's shape and attributes."""
 
 LOOP_GAP = 0.1
-_MARKS = rb'"(_via_settings|_via_img_metadata|file_attributes|shape_attributes|vid_list)"\s*:'
+_MARKS = re.compile(
+    rb'"(_via_settings|_via_img_metadata|file_attributes|shape_attributes|vid_list)"\s*:'
+    rb"|region_shape_attributes"
+)
 _CLASS_KEYS = "class classes classname label labels category type object objects species name names"
 _SHAPES_OF_3 = {
     1: ("point",),
@@ -41,12 +44,7 @@ _SHAPES_OF_3 = {
 
 
 def read(tree: Tree, named: Path | None = None) -> Reading | None:
-    starts = starts_of_listings(tree, named, ".json", ".csv")
-    files = [
-        path
-        for path, start in starts.items()
-        if re.search(_MARKS, start) or b"region_shape_attributes" in start[:512]
-    ]
+    files = find_listings(tree, named, _MARKS.search, ".json", ".csv")
     splits = splits_of_files(tree, files)
     return read_sheets(tree, zip(splits, map(_sheet, files), [()] * len(files), strict=True))
 
