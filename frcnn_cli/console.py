@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# For an address typed where a file belongs. A `Path` leaves one slash of the two.
+_ADDRESS_SECRETS = re.compile(r"(\b(?:rts|rtm|htt)ps?://?)\S*@", re.IGNORECASE)
 
 
 def printable(text: object) -> str:
@@ -37,7 +39,7 @@ def warn(text: object) -> None:
 
 
 def complain(error: object) -> None:
-    print(printable(f"Error: {error}"), file=sys.stderr, flush=True)
+    print(printable(_ADDRESS_SECRETS.sub(r"\1", f"Error: {error}")), file=sys.stderr, flush=True)
 
 
 def counted(count: int, noun: str) -> str:
@@ -68,8 +70,9 @@ def progress_bar(*details: "ProgressColumn") -> "Progress":
     )
 
 
-def track(items: Iterable[T], total: int, description: str) -> Iterator[T]:
-    if total < 2 or not sys.stderr.isatty():
+def track(items: Iterable[T], total: int | None, description: str) -> Iterator[T]:
+    """With no `total`, the bar shows only how many have gone by."""
+    if (total is not None and total < 2) or not sys.stderr.isatty():
         yield from items
         return
     from rich.progress import MofNCompleteColumn, TimeRemainingColumn

@@ -1,31 +1,17 @@
 """`frcnn detect`."""
 
-import json
-from collections import Counter
-from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from frcnn_cli import arguments
 from frcnn_cli.cli import options
 from frcnn_cli.cli.checkpoint_options import with_checkpoint_options
-from frcnn_cli.console import notice, printable
-from frcnn_cli.models.io.checkpoint_options import (
-    CheckpointOptions,
-    checkpoint_hints,
-)
+from frcnn_cli.models.io.checkpoint_options import CheckpointOptions
 
-if TYPE_CHECKING:
-    from frcnn_cli.detections import Detections
-    from frcnn_cli.distributed import ProcessGroup
-    from frcnn_cli.workflows.detect_job import Saved
-    from frcnn_cli.workflows.file_jobs import Tally
-
-MOST_TABLES = 10
-"""With more images than this, each gets a line and not a table."""
+for_video, for_saving = options.section("Video"), options.section("What to save")
+for_finding = options.section("How objects are found")
 
 
 class LabelFormat(StrEnum):
@@ -33,92 +19,164 @@ class LabelFormat(StrEnum):
     VOC = "voc"
     YOLO = "yolo"
     CSV = "csv"
+    LABELME = "labelme"
+    LABEL_STUDIO = "label-studio"
 
 
 @with_checkpoint_options
 def detect(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE...", help="Images, videos, folders or patterns.")
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help=(
+                "Images, videos, folders or patterns. Or one stream: a camera's number, an "
+                "address such as rtsp://HOST/PATH, or - for standard input."
+            ),
+        ),
     ],
     model: options.Model = None,
     score: Annotated[float, typer.Option(min=0, max=1, help="The lowest score to keep.")] = 0.5,
-    classes: Annotated[str | None, typer.Option(help="Keep only these, as in dog,cat.")] = None,
-    out: options.ResultFolder = None,
-    no_images: options.NoImages = False,
-    label_format: Annotated[
-        LabelFormat | None, typer.Option("--format", help="Also write a dataset in this format.")
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Keep only these, as in dog,cat.")
     ] = None,
-    crops: Annotated[bool, typer.Option("--crops", help="Save each object as a picture.")] = False,
-    tile: Annotated[
-        bool, typer.Option("--tile", help="Find small objects in large images.")
+    masks: Annotated[
+        bool, typer.Option("--masks", help="Also find each object's outline.")
+    ] = False,
+    out: options.ResultFolder = None,
+    as_json: options.Json = False,
+    track: Annotated[bool, for_video("--track", help="Give each object a steady id.")] = False,
+    line: Annotated[
+        str | None,
+        for_video(
+            metavar="X1,Y1,X2,Y2",
+            help="Track and count what crosses this line, in pixels or in fractions of the frame.",
+        ),
+    ] = None,
+    stride: Annotated[int, for_video(min=1, help="Use only every Nth frame.")] = 1,
+    live: Annotated[
+        bool | None,
+        for_video(
+            help="Drop a stream's frames so as to keep up, or wait for each.",
+            show_default="by the source",
+        ),
+    ] = None,
+    reconnect: Annotated[
+        float | None,
+        for_video(
+            min=0,
+            metavar="SECONDS",
+            help="How long to try a live source that is lost; inf is for ever.",
+            show_default="30",
+        ),
+    ] = None,
+    label_format: Annotated[
+        LabelFormat | None, for_saving("--format", help="Also write a dataset.")
+    ] = None,
+    crops: Annotated[
+        bool, for_saving("--crops", help="Save each object as a picture; with --masks, cut out.")
+    ] = False,
+    rank: Annotated[
+        bool, for_saving("--rank", help="Rank the photos by how much labelling them would help.")
     ] = False,
     skip_done: Annotated[
         bool,
-        typer.Option(
-            "--skip-done", help="Pass over inputs whose result in --out would not change."
-        ),
+        for_saving("--skip-done", help="Pass over inputs whose result in --out would not change."),
     ] = False,
-    as_json: options.Json = False,
-    max_megapixels: options.MaxMegapixels = None,
+    no_images: Annotated[
+        bool, for_saving("--no-images", help="Draw no pictures or videos.")
+    ] = False,
+    no_labels: Annotated[bool, for_saving("--no-labels", help="Draw no text on them.")] = False,
+    line_width: Annotated[
+        int | None,
+        for_saving(help="Of the boxes, in pixels; 0 draws none.", show_default="by the picture"),
+    ] = None,
+    tile: Annotated[
+        bool | None,
+        for_finding(
+            help="Find small objects in large images.", show_default="if the model trained on tiles"
+        ),
+    ] = None,
+    size: Annotated[
+        str | None,
+        for_finding(
+            metavar="SHORT[,LONG]",
+            help="The sides that images are resized to.",
+            show_default="the model's own",
+        ),
+    ] = None,
+    iou: Annotated[
+        float | None,
+        for_finding(
+            min=0,
+            max=1,
+            help="Boxes of one class that overlap more are one object.",
+            show_default="the model's own",
+        ),
+    ] = None,
+    across_classes: Annotated[
+        bool | None,
+        for_finding(
+            help="Keep only the best class of an object that is found under several.",
+            show_default="unless --score is below 0.1",
+        ),
+    ] = None,
     device: options.Device = "auto",
     devices: options.Devices = 1,
     engine: options.Engine = "auto",
     precision: options.Precision = "auto",
+    max_megapixels: options.MaxMegapixels = None,
     svd: options.Svd = False,
     svd_ranks: options.SvdRanks = None,
     proposal_count: options.ProposalCount = None,
     *,
     checkpoint: CheckpointOptions,
 ) -> None:
-    """Find objects in images; save an annotated picture and a JSON file for each.
+    """Find, outline, track and count objects in images and video.
 
+    \b
     Example: frcnn detect photos/ --classes dog,cat
+             frcnn detect road.mp4 --line 0,0.5,1,0.5
     """
-    from frcnn_cli.distributed import run_distributed
-    from frcnn_cli.workflows.detect import DetectorSettings, SaveOptions, detect_files
-
-    settings = DetectorSettings(
-        score=score,
-        classes=None if classes is None else sorted(arguments.comma_list(classes)),
-        tile=tile,
-        device=device,
-        engine=engine,
-        precision=precision,
-        svd=arguments.svd_ranks(svd, svd_ranks) or svd,
-        proposal_count=proposal_count,
-        hints=checkpoint_hints(**checkpoint),
-    )
-    saving = SaveOptions(out, not no_images, crops, label_format, skip_done)
-    show = partial(_report, as_json=as_json)
-    job = partial(detect_files, sources, model, settings, saving, max_megapixels, show)
-    tally = run_distributed(partial(_in_each_process, job), device, devices)
-    if tally and tally.failed:
-        raise typer.Exit(1)
-
-
-def _in_each_process(job: Callable[["ProcessGroup"], "Tally"], group: "ProcessGroup") -> "Tally":
+    from frcnn_cli.cli.detect_report import show_result, show_summary
     from frcnn_cli.data.media.images import lift_pillow_limit
+    from frcnn_cli.workflows.detect import detect as run
 
     lift_pillow_limit()
-    return job(group)
-
-
-def _report(saved: "Saved", total: int, as_json: bool) -> None:
-    frame = f" frame {saved.record['frame']}" if "frame" in saved.record else ""
-    name = saved.record["image"] + frame
-    if as_json:
-        print(json.dumps(saved.record), flush=True)
-    else:
-        _show(name, saved.found, table=total <= MOST_TABLES)
-    if saved.found.capped:
-        notice(f"{name} fills the model's detection limit; it may hold more objects.")
-
-
-def _show(image: str, found: "Detections", table: bool) -> None:
-    tally = ", ".join(f"{count} {label}" for label, count in Counter(found.labels).most_common())
-    print(printable(f"{image}: {tally or 'nothing found'}"))
-    if table and found:
-        from frcnn_cli.output.tables import print_table
-
-        rows = [(each.label, f"{each.score:.2f}", *map(round, each.box)) for each in found]
-        print_table(("label", "score", "x1", "y1", "x2", "y2"), rows)
+    result = run(
+        sources,
+        model,
+        score=score,
+        classes=classes,
+        out=out,
+        masks=masks,
+        track=track,
+        line=line,
+        stride=stride,
+        live=live,
+        reconnect=reconnect,
+        format=label_format and label_format.value,
+        crops=crops,
+        rank=rank,
+        skip_done=skip_done,
+        images=not no_images,
+        labels=not no_labels,
+        line_width=line_width,
+        tile=tile,
+        iou=iou,
+        across_classes=across_classes,
+        max_megapixels=max_megapixels,
+        device=device,
+        devices=devices,
+        engine=engine,
+        precision=precision,
+        svd=svd,
+        svd_ranks=svd_ranks,
+        proposal_count=proposal_count,
+        show=partial(show_result, as_json=as_json),
+        **checkpoint,
+    )
+    if result and not as_json:
+        show_summary(result)
+    if result and result.failed:
+        raise typer.Exit(1)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from frcnn_cli.console import counted, notice
+from frcnn_cli.data.media.addresses import is_address, public_name
 from frcnn_cli.data.media.containers import is_named_as_video
 from frcnn_cli.data.media.images import SUFFIXES
 from frcnn_cli.data.media.marks import MARK, is_labels_folder, is_our_picture
@@ -30,6 +31,9 @@ def find_files(sources: Sequence[str], videos: bool = False) -> tuple[list[Path]
     others: set[str] = set()
     complaints = []
     for source in sources:
+        if is_address(source):
+            complaints.append(f"{public_name(source)}: an address cannot be read here")
+            continue
         path, found = Path(os.path.expanduser(source)), []
         try:
             for each, inner in () if path.is_file() else _expand(path):

@@ -1,4 +1,4 @@
-"""Each object as a picture of its own: `crops/CLASS/NAME-N.jpg`."""
+"""Each object as a picture of its own: `crops/CLASS/NAME-N.jpg`, or a cut-out `.png`."""
 
 import hashlib
 import math
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from frcnn_cli.detections import Detections
@@ -47,11 +48,18 @@ def write_crops(
     folder: Path, name: Path, image: Image.Image, found: Detections, stamp: Stamp
 ) -> None:
     folders = class_folders(tuple(found.classes))
-    for number, each in enumerate(found, start=1):
+    for number, (each, mask) in enumerate(zip(found, found.mask_patches(), strict=True), start=1):
         left, top = map(math.floor, each.box[:2])
         right, bottom = map(math.ceil, each.box[2:])
         crop = image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
-        file = name.with_name(f"{name.stem}-{number}{picture_suffix(crop.size)}")
+        if mask:
+            alpha = Image.new("L", crop.size)
+            alpha.paste(Image.fromarray(mask.pixels * np.uint8(255)), (mask.x - left, mask.y - top))
+            # Tools that ignore transparency see the object on white.
+            crop = Image.composite(crop, Image.new("RGB", crop.size, "white"), alpha)
+            crop.putalpha(alpha)
+        suffix = ".png" if mask else picture_suffix(crop.size)
+        file = name.with_name(f"{name.stem}-{number}{suffix}")
         write_picture(folder / CROPS / folders[each.class_id] / file, crop, stamp)
 
 

@@ -15,12 +15,16 @@ from frcnn_cli.errors import UsageError
 from frcnn_cli.geometry import box_sides
 from frcnn_cli.masks import MaskPatch, encode
 from frcnn_cli.output.colours import Colour, class_colours
-from frcnn_cli.output.colours import class_colour as class_colour
 from frcnn_cli.output.tags import LEAST_TEXT_SIZE, draw_tags
 
 THUMBNAIL_SIDE = 520
 WIDEST_LINE = 100
 _MASK_OPACITY = 100
+
+
+def check_line_width(width: int | None) -> None:
+    if width is not None and width not in range(WIDEST_LINE + 1):
+        raise UsageError(f"--line-width takes a whole number from 0 to {WIDEST_LINE}.")
 
 
 def draw(
@@ -34,8 +38,7 @@ def draw(
 
     Without `labels` it has no text. By default the lines suit the picture and its objects.
     """
-    if line_width is not None and not 0 <= line_width <= WIDEST_LINE:
-        raise UsageError(f"The line width must be from 0 to {WIDEST_LINE}, not {line_width}.")
+    check_line_width(line_width)
     canvas = load_picture(image).image.copy()
     return annotate(canvas, detections, labels=labels, line_width=line_width)
 
@@ -57,7 +60,7 @@ def annotate(
     colours = [palette[class_id] for class_id in worst_first.class_ids]
     for patch, colour in zip(worst_first.mask_patches(), colours, strict=True):
         if patch and patch.pixels.size:
-            _paint_mask(canvas, patch, colour, max(1, line // 2))
+            paint_mask(canvas, patch, colour, max(1, line // 2))
     pen, width = ImageDraw.Draw(canvas), line if line_width is None else line_width
     for box, colour in zip(worst_first.boxes.tolist(), colours, strict=True):
         pen.rectangle(box, outline=colour, width=width)
@@ -75,7 +78,7 @@ def _line_and_text_size(canvas: Image.Image, detections: Detections) -> tuple[in
     return max(1, round(min(extent / 220, text_size / 6))), text_size
 
 
-def _paint_mask(canvas: Image.Image, patch: MaskPatch, colour: Colour, edge: int) -> None:
+def paint_mask(canvas: Image.Image, patch: MaskPatch, colour: Colour, edge: int) -> None:
     """A tint with a solid edge, which parts neighbours of one class."""
     padded, far = np.pad(patch.pixels, edge), 2 * edge
     inner = padded[edge:-edge, :-far] & padded[edge:-edge, far:]

@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,12 @@ class Place:
     picture_suffix: str
     earlier: dict[Path, Stamp] = field(default_factory=dict)
     """The files that earlier calls wrote here for the same content."""
+    stream: str | None = None
+    """A stream's public name. `source` is then no file."""
+
+    @property
+    def title(self) -> str:
+        return self.stream or str(self.source)
 
     @property
     def is_video(self) -> bool:
@@ -65,7 +71,7 @@ class Place:
         return {path for path, stamp in self.earlier.items() if stamp == self.stamp}
 
     def stamped(self, **fields: Any) -> Record:
-        return {"image": str(self.source), **self.stamp._asdict(), **fields}
+        return {"image": self.title, **self.stamp._asdict(), **fields}
 
     def write_records(self, records: Iterable[Record]) -> None:
         with replacing(self.record, durable=False) as scratch, scratch.open("w") as file:
@@ -107,6 +113,12 @@ class ResultFolder:
         """For each source in turn, its place or else why it cannot be read."""
         for each in ordered_map(_identify, self._sources, workers):
             yield each if isinstance(each, str) else self._first_free(each)
+
+    def place_for_stream(self, stem: str, public_name: str) -> Place:
+        """What it will deliver is unknown, so its digest is random, and it replaces nothing."""
+        place = self._first_free(Input(Path(f"{stem}.mp4"), os.urandom(16).hex(), ".mp4"))
+        self.renamed.clear()
+        return replace(place, stream=public_name)
 
     def _first_free(self, source: Input) -> Place:
         path, stamp = source.path, Stamp(source.digest, self._settings)

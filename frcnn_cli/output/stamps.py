@@ -66,6 +66,6 @@ def write_picture(path: Path, picture: Image.Image, stamp: Stamp = NO_STAMP) -> 
     with replacing(path, durable=False) as scratch:
         if path.suffix == ".png":
             (text := PngImagePlugin.PngInfo()).add_text("Comment", stamp.comment)
-            picture.save(scratch, "PNG", pnginfo=text, icc_profile=None)
+            picture.save(scratch, "PNG", pnginfo=text, icc_profile=None, compress_level=1)
         else:
             picture.save(scratch, "JPEG", quality=90, comment=stamp.comment)

@@ -9,11 +9,11 @@ from PIL import Image, ImageDraw
 
 from frcnn_cli.console import printable
 from frcnn_cli.detections import Detections
+from frcnn_cli.frames import TRACK_IDS
 from frcnn_cli.geometry import Array, box_sides, shared_area
 from frcnn_cli.output.colours import Colour, class_colours, ink_on
 from frcnn_cli.output.fonts import lettering
 
-TRACK_IDS = "track_ids"
 LEAST_TEXT_SIZE = 11
 MOST_TAGS = 100
 MOST_COVERED = 0.2
@@ -81,7 +81,7 @@ def draw_tags(canvas: Image.Image, found: Detections, text_size: int, scores: bo
         return bool((sizes.prod(axis=1) > MOST_CLUTTER * areas).mean() > 0.5)
 
     fitting = [form for form in range(len(forms)) if len(found) < CROWD or not is_clutter(form)]
-    layout, named = _Layout(found.boxes, canvas.size), set()
+    layout, named = TagLayout(found.boxes, canvas.size), set()
     for row in range(len(found) if fitting else 0):  # The best detections choose first.
         for form in fitting:
             if corner := layout.place(row, (each := tag(row, form)).size):
@@ -92,7 +92,9 @@ def draw_tags(canvas: Image.Image, found: Detections, text_size: int, scores: bo
         _draw_legend(canvas, found, layout)
 
 
-class _Layout:
+class TagLayout:
+    """Hands out places for tags, such that they hide little of any box and none of each other."""
+
     def __init__(self, boxes: Array, size: tuple[int, int]) -> None:
         self.boxes, self.size = boxes.astype(float), size
         self.spare = MOST_COVERED * box_sides(self.boxes).prod(axis=1)
@@ -126,7 +128,7 @@ class _Layout:
         return left, top
 
 
-def _draw_legend(canvas: Image.Image, found: Detections, layout: _Layout) -> None:
+def _draw_legend(canvas: Image.Image, found: Detections, layout: TagLayout) -> None:
     text_size = max(LEAST_TEXT_SIZE, round((canvas.width * canvas.height) ** 0.5 / 55))
     colours, counts = class_colours(tuple(found.classes)), Counter(found.class_ids.tolist())
     rows = [

@@ -8,25 +8,43 @@ from typing import Any
 
 import numpy as np
 
+from frcnn_cli.data.media.sound import Soundtrack
 from frcnn_cli.data.media.video import UNTAGGED, Frame
+from frcnn_cli.output.sound_writer import SoundWriter
 
 _TICK = Fraction(1, 90_000)
 _BT709, _LIMITED_RANGE = 1, 1
+_IN_FRAGMENTS = {
+    "movflags": "delay_moov+default_base_moof",
+    "frag_duration": "1000000",
+    "flush_packets": "1",
+}
 
 
 @contextmanager
 def video_writer(
-    path: Path, rate: Fraction, comment: str, primaries: int = UNTAGGED, transfer: int = UNTAGGED
+    path: Path,
+    rate: Fraction,
+    comment: str,
+    primaries: int = UNTAGGED,
+    transfer: int = UNTAGGED,
+    soundtrack: Soundtrack | None = None,
+    live: bool = False,
 ) -> Iterator[Callable[[Frame], None]]:
     """H.264 in MP4, with each frame at its own time.
 
     `primaries` and `transfer` are the original's, which decoding to RGB leaves as they were.
+    A `live` file is written a second at a time: it plays wherever it ends, and has no index to
+    hold in memory.
     """
     import av
 
-    with path.open("wb") as file, av.open(file, "w", format="mp4") as video:
+    layout = _IN_FRAGMENTS if live else {}
+    with path.open("wb", 0 if live else -1) as file, av.open(file, "w", "mp4", layout) as video:
         video.metadata["comment"] = comment
-        stream: Any = video.add_stream("libx264", rate, {"preset": "veryfast"})
+        tuning = {"tune": "zerolatency"} if live else {}
+        stream: Any = video.add_stream("libx264", rate, {"preset": "veryfast", **tuning})
+        sound = soundtrack and SoundWriter(video, soundtrack)
         codec = stream.codec_context
         codec.time_base, codec.colorspace, codec.color_range = _TICK, _BT709, _LIMITED_RANGE
         codec.color_primaries, codec.color_trc = (
@@ -49,7 +67,12 @@ def video_writer(
             except av.FFmpegError as error:
                 size = f"{codec.width}x{codec.height}"
                 raise OSError(f"H.264 at {size}: {error.strerror}") from None
+            if sound:
+                sound.write_waiting(frame.seconds)
 
         yield write
         if last_tick >= 0:
             video.mux(stream.encode())
+            if sound:
+                sound.write_waiting(float(last_tick * _TICK))
+                sound.finish()

@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from frcnn_cli.geometry import Array
-from frcnn_cli.output.drawing import class_colour, contact_sheet
+from frcnn_cli.output.colours import class_colour
+from frcnn_cli.output.drawing import contact_sheet
 from frcnn_cli.proposals.search import STRATEGIES, hierarchies_in
 
 PANELS = 8

@@ -2,21 +2,26 @@
 
 import json
 import os
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from frcnn_cli.data.media.decoding import DamagedVideoError
+from PIL import Image
+
 from frcnn_cli.data.media.images import load_picture, read_header
-from frcnn_cli.data.media.video import Frame, read_facts, read_frames
+from frcnn_cli.data.media.video import Frame, Video, VideoFile, read_frames
 from frcnn_cli.detections import Detections
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.files import replacing, write_file
+from frcnn_cli.frames import FrameDetections
 from frcnn_cli.inference.backends.base import aspect_ratio
+from frcnn_cli.inference.counting import Crossing, Line, LineCounter
+from frcnn_cli.inference.doubt import LEAST_SCORE, expected_mistakes
+from frcnn_cli.output.count_overlay import draw_line
 from frcnn_cli.output.crops import frame_name, write_crops
 from frcnn_cli.output.drawing import annotate
 from frcnn_cli.output.result_folder import Place, Record
@@ -24,6 +29,7 @@ from frcnn_cli.output.stamps import write_picture
 from frcnn_cli.output.video_writer import video_writer
 from frcnn_cli.parallel import ordered_map, sorted_map
 from frcnn_cli.serving.detector import Detector
+from frcnn_cli.workflows.detect_options import SaveOptions, VideoOptions
 from frcnn_cli.workflows.file_jobs import attempt, describe_failure
 
 RECORD_KEYS = ("model", "detections")
@@ -38,6 +44,16 @@ class Saved(NamedTuple):
     skipped: bool = False
     clean_frame: Path | None = None
     """A video's frame as a scratch JPEG file, where a dataset is being written."""
+    crossings: Sequence[Crossing] = ()
+
+
+class _Counted(NamedTuple):
+    """A frame's detections, and how the line stands after it."""
+
+    found: FrameDetections
+    crossings: Sequence[Crossing] = ()
+    line: Line | None = None
+    totals: dict[str, int] | None = None
 
 
 def _shape(numbered: tuple[int, Place | str]) -> float:
@@ -47,11 +63,12 @@ def _shape(numbered: tuple[int, Place | str]) -> float:
 @dataclass(frozen=True)
 class DetectJob:
     detector: Detector
-    pictures: bool
-    crops: bool
-    skip_done: bool
+    saving: SaveOptions
+    video: VideoOptions
     clean_frames: Path | None
     """The folder for each `Saved.clean_frame`, if any are wanted."""
+    stream: Video | None = None
+    """What a place that is no file reads."""
 
     def run(
         self, places: Iterable[tuple[int, Place | str]]
@@ -77,94 +94,138 @@ class DetectJob:
 
     def _is_done(self, place: Place) -> bool:
         """Whether every file asked for is there, from the same content, model and options."""
-        wanted = {place.record, place.picture} if self.pictures else {place.record}
-        if not self.skip_done or place.damage_note in place.earlier or wanted - place.current:
+        wanted = {place.record, place.picture} if self.saving.pictures else {place.record}
+        if (
+            not self.saving.skip_done
+            or place.damage_note in place.earlier
+            or wanted - place.current
+        ):
             return False
         try:
             objects = sum(len(self._found_in(record)) for record in place.read_records())
-        except (ValueError, KeyError, TypeError):  # Cut short or edited.
+            if self.saving.rank and not place.is_video:
+                float(next(place.read_records())["doubt"])
+        except (ValueError, KeyError, TypeError):  # Cut short, edited, or not ranked.
             return False
-        return not self.crops or objects == len(place.current - {place.record, place.picture})
+        return not self.saving.crops or objects == len(
+            place.current - {place.record, place.picture}
+        )
 
     def _found_in(self, record: Record) -> Detections:
-        return Detections.from_dict(record, self.detector.classes)
+        kind = FrameDetections if "frame" in record else Detections
+        return kind.from_dict(record, self.detector.classes)
 
     def _replay(self, place: Place) -> Generator[Saved, None, None]:
         """The earlier results, under the names that the input and the model have now."""
-        names = {"image": str(place.source), "model": self.detector.name}
+        names = {"image": place.title, "model": self.detector.name}
         if not names.items() <= next(place.read_records()).items():
             place.write_records([record | names for record in place.read_records()])
         place.remove_stale()
-        frames = read_frames(place.source) if self.clean_frames and place.is_video else iter(())
+        counter = self._counter()
+        frames: Iterator[Frame] = iter(())
+        if self.clean_frames and place.is_video:
+            frames = read_frames(place.source, self.video.stride)
         for record in place.read_records():
-            frame = next(frames, None)
-            yield Saved(place, record, self._found_in(record), True, self._clean(frame))
+            found, frame = self._found_in(record), next(frames, None)
+            crossings = (
+                counter.update(found) if counter and isinstance(found, FrameDetections) else ()
+            )
+            yield Saved(place, record, found, True, frame and self._clean(frame.image), crossings)
 
-    def _clean(self, frame: Frame | None) -> Path | None:
-        if not (frame and self.clean_frames):
+    def _counter(self) -> LineCounter | None:
+        return self.video.line and LineCounter(self.video.line)
+
+    def _clean(self, frame: Image.Image) -> Path | None:
+        if not self.clean_frames:
             return None
-        frame.image.save(path := self.clean_frames / f".{os.urandom(8).hex()}", "JPEG", quality=95)
+        frame.save(path := self.clean_frames / f".{os.urandom(8).hex()}", "JPEG", quality=95)
         return path
 
-    def _record(self, place: Place, found: Detections, **when: float) -> Record:
-        return place.stamped(**when, model=self.detector.name, **found.to_dict())
+    def _record(self, place: Place, found: Detections, **more: float) -> Record:
+        return place.stamped(model=self.detector.name, **more, **found.to_dict())
+
+    def _annotate(self, image: Image.Image, found: Detections) -> Image.Image:
+        return annotate(image, found, labels=self.saving.labels, line_width=self.saving.line_width)
 
     def _image(self, place: Place) -> Saved:
         if self._is_done(place):
             return next(self._replay(place))
-        if not (self.pictures or self.crops):
-            found = self.detector(place.source)
-        else:
-            image = load_picture(place.source, max_megapixels=self.detector.max_megapixels).image
-            # A JPEG is decoded anew, at a fraction, so that drawing does not change the answer.
-            anew = read_header(place.source).is_jpeg and not self.detector.tile
-            found = self.detector(place.source if anew else image)
-            if self.crops:
-                write_crops(place.folder, place.name, image, found, place.stamp)
-            if self.pictures:
-                write_picture(place.picture, annotate(image, found), place.stamp)
-        place.write_records([record := self._record(place, found)])
+        detector, saving, image = self.detector, self.saving, None
+        if saving.pictures or saving.crops:
+            image = load_picture(place.source, max_megapixels=detector.max_megapixels).image
+        # A JPEG is decoded anew, at a fraction, so that drawing does not change the answer.
+        reused = (
+            image if image and (detector.tile or not read_header(place.source).is_jpeg) else None
+        )
+        candidates = detector.candidates(reused or place.source)
+        found, more = detector.select(candidates), {}
+        if image and saving.crops:
+            write_crops(place.folder, place.name, image, found, place.stamp)
+        if image and saving.pictures:
+            write_picture(place.picture, self._annotate(image, found), place.stamp)
+        if saving.rank:
+            more["doubt"] = expected_mistakes(detector.select(candidates, LEAST_SCORE))
+        place.write_records([record := self._record(place, found, **more)])
         place.remove_stale()
         return Saved(place, record, found)
 
-    def _frame(self, place: Place, frame: Frame) -> tuple[Frame, Saved]:
-        found, clean = self.detector(frame.image), self._clean(frame)
-        if self.crops:
-            name = frame_name(place.name, frame.number)
-            write_crops(place.folder, name, frame.image, found, place.stamp)
-        if self.pictures:
-            annotate(frame.image, found)
-        record = self._record(place, found, frame=frame.number, time=round(frame.seconds, 4))
-        return frame, Saved(place, record, found, clean_frame=clean)
+    def _counted(self, video: Video, frames: Iterable[FrameDetections]) -> Iterator[_Counted]:
+        if not (counter := self._counter()):
+            yield from map(_Counted, frames)
+            return
+        for found in frames:
+            try:
+                # As it is saved, so that counting again from the record gives the same.
+                crossings = counter.update(replace(found, boxes=found.boxes.astype(float).round(3)))
+            except FrcnnError as error:
+                raise FrcnnError(f"{video.name}: {error}") from None
+            totals = dict.fromkeys(counter.directions, 0)
+            for (_, direction), count in counter.totals.items():
+                totals[direction] += count
+            yield _Counted(found, crossings, counter.line, totals)
+
+    def _frame(self, place: Place, counted: _Counted) -> tuple[Frame, Saved]:
+        found, image = replace(counted.found, image=None), counted.found.image
+        assert image
+        clean = self._clean(image)
+        if self.saving.crops:
+            write_crops(
+                place.folder, frame_name(place.name, found.frame), image, found, place.stamp
+            )
+        if self.saving.pictures:
+            self._annotate(image, found)
+            if counted.line:
+                draw_line(image, counted.line, counted.totals if self.saving.labels else None)
+        saved = Saved(place, self._record(place, found), found, False, clean, counted.crossings)
+        return Frame(found.frame, found.time, image), saved
 
     def _video(self, place: Place) -> Generator[Saved | str, None, None]:
-        facts, damage = read_facts(place.source), []
-        if facts.pixels > self.detector.max_megapixels * 1e6:
-            raise FrcnnError(
-                f"{place.source}: its frames are above the limit that --max-megapixels raises"
-            )
-
-        def readable_frames() -> Iterator[Frame]:
-            try:
-                yield from read_frames(place.source)
-            except DamagedVideoError as error:
-                damage.append(f"{error}; the frames that could be read are saved")
-
+        video = self.stream or VideoFile(place.source, self.video.stride, self.saving.pictures)
+        # What a stream showed cannot be had again, so it goes straight under its name.
+        writing = nullcontext if self.stream else replacing
         with ExitStack() as stack:
-            lines = stack.enter_context(stack.enter_context(replacing(place.record)).open("w"))
-            write = None
-            if self.pictures:
-                scratch = stack.enter_context(replacing(place.picture))
+            record = stack.enter_context(writing(place.record))
+            lines, write = stack.enter_context(record.open("w", 1 if self.stream else -1)), None
+            if self.saving.pictures:
+                facts, path = video.facts, stack.enter_context(writing(place.picture))
                 tags = (place.stamp.comment, facts.primaries, facts.transfer)
-                write = stack.enter_context(video_writer(scratch, facts.rate, *tags))
-            work = partial(self._frame, place)
-            for frame, saved in ordered_map(work, readable_frames(), self.detector.workers):
+                writer = video_writer(
+                    path, facts.rate / video.stride, *tags, video.soundtrack, bool(self.stream)
+                )
+                write = stack.enter_context(writer)
+            frames = stack.enter_context(closing(self.detector.in_video(video, self.video.track)))
+            workers = 1 if video.is_live else self.detector.workers
+            for frame, saved in ordered_map(
+                partial(self._frame, place), self._counted(video, frames), workers
+            ):
                 print(json.dumps(saved.record), file=lines)
                 if write:
                     write(frame)
                 yield saved
+            damage = video.damage and f"{video.damage}; the frames that could be read are saved"
             if damage:  # Before the record takes its name, so that it never looks whole.
-                note = f"{place.stamp.comment}\n{damage[0]}\n"
+                note = f"{place.stamp.comment}\n{damage}\n"
                 write_file(place.damage_note, note.encode(errors="replace"))
         place.remove_stale()
-        yield from damage
+        if damage:
+            yield damage

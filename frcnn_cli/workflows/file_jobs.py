@@ -38,7 +38,7 @@ class Tally:
             else:
                 yield outcome
 
-    def report(self, folder: ResultFolder) -> None:
+    def report(self, folder: ResultFolder, noun: str = "image") -> None:
         if renamed := folder.renamed:
             notice(
                 f"{counted(len(renamed), 'result')} took a longer name, so as to replace nothing, "
@@ -46,13 +46,13 @@ class Tally:
             )
         skipped = f"; {self.skipped:,} had been done" if self.skipped else ""
         if self.saved or self.skipped:
-            notice(f"Saved the results of {counted(self.saved, 'image')} in {folder.path}{skipped}")
+            notice(f"Saved the results of {counted(self.saved, noun)} in {folder.path}{skipped}")
 
 
 def describe_failure(error: Exception, place: Place) -> str:
     if isinstance(error, FrcnnError):
         return str(error)
-    return f"{place.source}: cannot save its result: {error}"
+    return f"{place.title}: cannot save its result: {error}"
 
 
 def attempt(work: Callable[[Place], T], place: Place | str) -> T | str:

@@ -69,7 +69,7 @@ def test_nothing_is_overwritten_even_in_the_input_folder(frcnn, tmp_path):
     before = files_under(photos)
     assert frcnn("detect", photos, "--out", photos).code == 0
     after = files_under(photos)
-    assert before.items() <= after.items() and len(after) == len(before) + 6
+    assert before.items() <= after.items() and len(after) == len(before) + 7
     assert len(frcnn("detect", photos, "--out", photos, "--json").records) == 3
     assert files_under(photos) == after
 

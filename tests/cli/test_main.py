@@ -1,3 +1,4 @@
+import re
 from unittest import mock
 
 import pytest
@@ -13,8 +14,11 @@ def commands(group, words=()):
 
 
 @pytest.mark.parametrize("words", list(commands(typer.main.get_command(app))), ids=" ".join)
-def test_every_help_has_an_example(frcnn, words):
-    assert " ".join(("Example: frcnn", *words)) in frcnn(*words, "--help").out
+def test_every_help_has_an_example_and_fits(frcnn, words, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text = frcnn(*words, "--help").out
+    assert " ".join(("Example: frcnn", *words)) in text
+    assert max(map(len, text.splitlines())) <= 80 and not re.search("<(bool|str|int|float)", text)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +44,7 @@ def test_the_shell_completes(frcnn, monkeypatch, typed, offered):
 @pytest.mark.parametrize(
     ("words", "job", "advice"),
     [
-        ("detect a.jpg", "detect.detect_files", "programs, or try --device cpu."),
+        ("detect a.jpg", "detect.detect", "programs, or try --device cpu."),
         ("train --dataset a", "train.train", "or try a smaller --batch"),
     ],
 )

@@ -86,7 +86,7 @@ def test_nothing_of_other_settings_is_left_beside_a_record(frcnn):
         assert len(contents("out/crops")) == counts[-1]
     assert counts[0] > counts[1]
     frcnn("detect", ASTRONAUT, *AGAIN, "--no-images", "--score", 0.9)
-    assert list(contents("out")) == [Path("out/astronaut.json")]
+    assert set(contents("out")) == {Path("out/astronaut.json"), Path("out/counts.csv")}
 
 
 def test_our_own_picture_is_not_replaced_while_it_is_an_input(frcnn):

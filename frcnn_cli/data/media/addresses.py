@@ -38,7 +38,7 @@ def is_stream(source: object) -> bool:
 
 
 def public_name(source: str) -> str:
-    """Of an address, the scheme and host alone: cameras take passwords in the path and query too."""
+    """Of an address, the scheme and host alone: passwords come in paths and queries too."""
     if source == STDIN:
         return "stdin"
     if not is_address(source):

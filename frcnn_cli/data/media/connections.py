@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 from frcnn_cli.data.media import addresses
-from frcnn_cli.data.media.containers import _DEMUXERS
+from frcnn_cli.data.media.containers import DEMUXERS
 from frcnn_cli.errors import FrcnnError, UsageError
 
 TIMEOUT_SECONDS = 10
@@ -26,7 +26,7 @@ class Connection(NamedTuple):
     container: Any
     stream: Any
     packets: Iterator[Any]
-    is_live: bool
+    is_endless: bool
     """It goes on whether or not anyone keeps up. Otherwise it is a recording, which waits."""
 
 
@@ -50,20 +50,20 @@ def connect(source: str) -> Iterator[Connection]:
             raise FrcnnError(f"{name}: it has no video stream that can be read")
         packets = container.demux()
         if source == addresses.STDIN:
-            is_live, packets = (
-                (False, packets) if container.size > 0 else _judge_pace(packets, stream)
+            is_endless, packets = (
+                (False, packets) if container.size else _judge_pace(packets, stream)
             )
         else:
-            has_length = container.size > 0 and container.format.name != "hls"
-            is_live = bool(addresses.camera_of(source)) or not (container.duration or has_length)
-        yield Connection(container, stream, packets, is_live)
+            has_length = bool(container.size) and container.format.name != "hls"
+            is_endless = bool(addresses.camera_of(source)) or not (container.duration or has_length)
+        yield Connection(container, stream, packets, is_endless)
 
 
 def _open(source: str, stack: ExitStack) -> Any:
     import av
 
     if source == addresses.STDIN:
-        options = {"format_whitelist": f"{_DEMUXERS},png_pipe", "protocol_whitelist": "none"}
+        options = {"format_whitelist": f"{DEMUXERS},png_pipe", "protocol_whitelist": "none"}
         return av.open(_standard_input(stack), "r", options=options | _QUICK_START)
     if camera := addresses.camera_of(source):
         device, kind, options = camera_device(camera)
@@ -73,7 +73,7 @@ def _open(source: str, stack: ExitStack) -> Any:
     import certifi
 
     options = _QUICK_START | {
-        "format_whitelist": f"{_DEMUXERS},rtsp,rtp,hls,aac",
+        "format_whitelist": f"{DEMUXERS},rtsp,rtp,hls,aac",
         "protocol_whitelist": _PROTOCOLS,
         "rtsp_flags": "prefer_tcp",
         "tls_verify": "1",
@@ -137,7 +137,7 @@ def _judge_pace(packets: Iterator[Any], stream: Any) -> tuple[bool, Iterator[Any
 
     held: deque[Any] = deque()
     started, step = time.monotonic(), 1 / float(frame_rate(stream))
-    size, seconds, mark, is_live = 0, 0.0, None, False
+    size, seconds, mark, is_endless = 0, 0.0, None, False
     try:
         for packet in packets:
             held.append(packet)
@@ -148,11 +148,11 @@ def _judge_pace(packets: Iterator[Any], stream: Any) -> tuple[bool, Iterator[Any
             if mark is None and now - started > _SETTLING:
                 mark = now, seconds
             elif mark and now - mark[0] > _WATCHING:
-                is_live = seconds - mark[1] < _FAST * (now - mark[0])
+                is_endless = seconds - mark[1] < _FAST * (now - mark[0])
                 break
     except av.FFmpegError as error:
         packets = _failing(error)
-    return is_live, chain((held.popleft() for _ in range(len(held))), packets)
+    return is_endless, chain((held.popleft() for _ in range(len(held))), packets)
 
 
 def _failing(error: Exception) -> Iterator[Any]:

@@ -21,6 +21,7 @@ _MOST_WAITING = 16
 _MOST_SOUND_WAITING = 4096
 _PAUSES = (0.25, 4.0)
 _POLL = 0.1
+_LEAST_STEP = 0.001
 
 
 class _Waiting(NamedTuple):
@@ -34,8 +35,8 @@ class _Waiting(NamedTuple):
 class Stream(Video):
     """Opens `source`, and reads it until `close`.
 
-    A live source drops the frames that nobody is ready for, and when it is lost is tried again for
-    `reconnect` seconds. `live` overrules what the source seems to be.
+    An endless source drops the frames that nobody is ready for, unless `live` says otherwise. When
+    it is lost, it is tried again for `reconnect` seconds.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class Stream(Video):
         )
         self._waiting: deque[_Waiting] = deque()
         self._changed = threading.Condition()
-        self.stopped = self._ended = False
+        self._ended = False
         self._error: BaseException | None = None
         self._count, self._seconds, self._began = 0, 0.0, 0.0
         self._reader = threading.Thread(target=self._run, daemon=True)
@@ -69,10 +70,6 @@ class Stream(Video):
             raise
         if not self._waiting:
             raise self._error or FrcnnError(f"{self.name}: it has no frame that can be read")
-
-    def stop(self) -> None:
-        """End `frames` as if the source had ended. It takes no lock, so a signal handler may."""
-        self.stopped = True
 
     def close(self) -> None:
         self.stop()
@@ -129,11 +126,11 @@ class Stream(Video):
                     self._read(connection)
             except FrcnnError as error:
                 # A live source begins and ends in mid-picture, which is no damage.
-                if not (self.is_live and self._count):
+                if not (self.is_endless and self._count):
                     raise
                 if self._source == addresses.STDIN and not isinstance(error, DamagedVideoError):
                     raise
-            if not self.is_live or self._source == addresses.STDIN or not self._reconnect:
+            if not self.is_endless or self._source == addresses.STDIN or not self._reconnect:
                 return
             if self._count > before and not self.stopped:
                 lost, pause = time.monotonic(), _PAUSES[0]
@@ -152,14 +149,17 @@ class Stream(Video):
     def _read(self, connection: Connection) -> None:
         import av
 
-        container, stream, packets, seems_live = connection
+        container, stream, packets, is_endless = connection
         offset, opened = 0.0, time.monotonic()
         if self._count:  # The clock has gone on while it was away.
             offset = max(self._seconds + 1 / float(self.facts.rate), opened - self._began)
             notice(f"{self.name} is back")
         else:
             self.facts, self._began = facts_of(container, stream), opened
-            self.is_live = seems_live if self._live is None else self._live
+            self.is_endless, self.is_live = (
+                is_endless,
+                is_endless if self._live is None else self._live,
+            )
             if self._wants_sound and self.facts.sound:
                 most = _MOST_SOUND_WAITING if self.is_live else None
                 self.soundtrack = Soundtrack(self.facts.sound, most)
@@ -172,7 +172,8 @@ class Stream(Video):
             if self.stopped:
                 return
             now = time.monotonic()
-            self._seconds = offset + (now - opened if self.is_live and is_untimed else seconds)
+            seconds = offset + (now - opened if self.is_endless and is_untimed else seconds)
+            self._seconds = max(seconds, self._seconds + _LEAST_STEP if self._count else 0)
             display = display or Display(stream, frame)
             if self._count % self.stride == 0:
                 self._put(_Waiting(self._count, self._seconds, frame, display, now))

@@ -1,6 +1,7 @@
 """Reading video a frame at a time, as a player shows it."""
 
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -13,8 +14,9 @@ from PIL import Image
 
 from frcnn_cli.data.media.containers import open_video
 from frcnn_cli.data.media.decoding import DamagedVideoError, decode_frames, frame_rate
-from frcnn_cli.data.media.levels import Levels, display_levels, robust_range
+from frcnn_cli.data.media.levels import Levels, display_levels, levels_of, robust_range
 from frcnn_cli.data.media.pixels import to_eight_bits
+from frcnn_cli.data.media.sound import Soundtrack, TappedContainer, sound_layout
 
 UNTAGGED = 2
 """FFmpeg's value for a colour property that a file does not state."""
@@ -34,40 +36,107 @@ class VideoFacts(NamedTuple):
     comment: str
     primaries: int
     transfer: int
+    sound: str | None
+    """`mono`, `stereo`, or None."""
 
 
-def _shown_width(stream: Any, width: int) -> int:
-    return max(1, round(width * float(stream.sample_aspect_ratio or 1)))
+class Video(ABC):
+    """A source of frames, to be read once."""
+
+    name: str
+    facts: VideoFacts
+    stride: int
+    soundtrack: Soundtrack | None = None
+    """Where asked for, the sound that has been read along with the frames."""
+    is_endless = False
+    """It runs in real time, and states no length."""
+    is_live = False
+    """Frames that come too fast are dropped."""
+    stopped = False
+    dropped = 0
+    """The frames of a live source that went by while the reader was busy."""
+    damage: str | None = None
+    """What was wrong, once `frames` has given all that it could."""
+
+    @abstractmethod
+    def frames(self) -> Iterator[Frame]:
+        """Every `stride`th frame."""
+
+    def stop(self) -> None:
+        """End a stream's `frames` as if it had ended. It takes no lock, so a signal handler may."""
+        self.stopped = True
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the source."""
+
+
+class VideoFile(Video):
+    def __init__(self, path: Path, stride: int = 1, sound: bool = False) -> None:
+        self._path, self.name, self.facts, self.stride = path, str(path), read_facts(path), stride
+        if sound and self.facts.sound:
+            self.soundtrack = Soundtrack(self.facts.sound)
+
+    def frames(self) -> Iterator[Frame]:
+        try:
+            yield from read_frames(self._path, self.stride, self.soundtrack)
+        except DamagedVideoError as error:
+            self.damage = str(error)
+
+
+class Display:
+    """Turns a stream's frames into pictures: upright, in 8-bit RGB, with square pixels.
+
+    Deep frames get one range: that of the whole `file` or, with none, of the `first` frame.
+    """
+
+    def __init__(self, stream: Any, first: Any, file: Path | None = None) -> None:
+        self._aspect, self._mirrored = _pixel_aspect(stream), _is_mirrored(first)
+        self._levels = None
+        if _is_deep(first):
+            self._levels = _clip_levels(file) if file else levels_of(_deep_values(first))
+
+    def __call__(self, frame: Any) -> Image.Image:
+        pixels = to_eight_bits(_deep_values(frame), self._levels) if self._levels else _rgb(frame)
+        image = Image.fromarray(pixels[::-1] if self._mirrored else pixels)
+        if (width := max(1, round(image.width * self._aspect))) != image.width:
+            image = image.resize((width, image.height))
+        if frame.rotation:
+            image = image.rotate(frame.rotation, expand=True)
+        return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _pixel_aspect(stream: Any) -> float:
+    return float(stream.sample_aspect_ratio or 1)
+
+
+def facts_of(container: Any, stream: Any) -> VideoFacts:
+    rate, codec = frame_rate(stream), stream.codec_context
+    return VideoFacts(
+        stream.frames or round((container.duration or 0) / 1e6 * rate),
+        rate,
+        round(codec.width * max(1, _pixel_aspect(stream))) * codec.height,
+        container.metadata.get("comment", ""),
+        codec.color_primaries,
+        codec.color_trc,
+        sound_layout(container),
+    )
 
 
 def read_facts(path: Path) -> VideoFacts:
     with open_video(path) as (container, stream):
-        rate, codec = frame_rate(stream), stream.codec_context
-        return VideoFacts(
-            stream.frames or round((container.duration or 0) / 1e6 * rate),
-            rate,
-            max(codec.width, _shown_width(stream, codec.width)) * codec.height,
-            container.metadata.get("comment", ""),
-            codec.color_primaries,
-            codec.color_trc,
-        )
+        return facts_of(container, stream)
 
 
-def read_frames(path: Path) -> Iterator[Frame]:
-    """Upright, with square pixels, and timed from the start."""
+def read_frames(
+    path: Path, stride: int = 1, soundtrack: Soundtrack | None = None
+) -> Iterator[Frame]:
+    """Every `stride`th frame, timed from the start. The sound up to each joins `soundtrack`."""
     with open_video(path) as (container, stream):
-        levels, mirrored = None, False
-        for number, (frame, seconds) in enumerate(decode_frames(path, container, stream)):
-            if not number:
-                levels = _clip_levels(path) if _is_deep(frame) else None
-                mirrored = _is_mirrored(frame)
-            pixels = to_eight_bits(_deep_values(frame), levels) if levels else _rgb(frame)
-            image = Image.fromarray(pixels[::-1] if mirrored else pixels)
-            if (width := _shown_width(stream, image.width)) != image.width:
-                image = image.resize((width, image.height))
-            if frame.rotation:
-                image = image.rotate(frame.rotation, expand=True)
-            yield Frame(number, seconds, image if image.mode == "RGB" else image.convert("RGB"))
+        tapped, display = TappedContainer(container, container.demux(), soundtrack), None
+        for number, (frame, seconds) in enumerate(decode_frames(path, tapped, stream)):
+            if number % stride == 0:
+                display = display or Display(stream, frame, path)
+                yield Frame(number, seconds, display(frame))
 
 
 def _rgb(frame: Any) -> NDArray[np.uint8]:

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.config import (
     BoxHeadConfig,
+    DenseConfig,
     ModelConfig,
     ProposalConfig,
     RpnConfig,
     RpnDetectorConfig,
     SearchMode,
+    TwoStageConfig,
 )
 
 MOST_PROPOSALS = 20_000
@@ -28,6 +30,9 @@ class Overrides:
     rpn_scores: bool = True
     rpn_regression: bool = True
     box_regression: bool = True
+    size: tuple[int, int | None] | None = None
+    """The input's short side, and perhaps its long one."""
+    nms_iou: float | None = None
 
     def __post_init__(self) -> None:
         if self.proposal_count is not None and not 0 < self.proposal_count <= MOST_PROPOSALS:
@@ -36,6 +41,19 @@ class Overrides:
             raise UsageError("An SVD rank must be 1 or more.")
 
     def apply(self, config: ModelConfig) -> ModelConfig:
+        if self.size:
+            config = config.with_sides(*self.size)
+        if self.nms_iou is not None:
+            config = replace(config, output=replace(config.output, nms_iou=self.nms_iou))
+        if not isinstance(config, DenseConfig):
+            return self._applied_to_stages(config)
+        if self != Overrides(svd=self.svd, size=self.size, nms_iou=self.nms_iou):
+            raise UsageError(
+                f"{config.arch} is a dense detector, with no proposals, RPN or second stage."
+            )
+        return config
+
+    def _applied_to_stages(self, config: ModelConfig) -> ModelConfig:
         if self.outside_proposals and not config.proposals:
             config = replace(config, proposals=ProposalConfig())
         if not self.box_regression:
@@ -65,6 +83,6 @@ class Overrides:
 
 
 def _without_regression(config: ModelConfig) -> ModelConfig:
-    if not isinstance(config.head, BoxHeadConfig):
+    if not (isinstance(config, TwoStageConfig) and isinstance(config.head, BoxHeadConfig)):
         raise UsageError(f"The box regression of {config.arch} cannot be switched off.")
     return replace(config, head=replace(config.head, regression="none"))
