@@ -48,6 +48,8 @@ class Case(NamedTuple):
 
     @property
     def hints(self):
+        if "ssd" in self.model:
+            return CheckpointHints()
         return CheckpointHints(short_side=320 if "320" in self.model else 800)
 
     def batches(self):
@@ -80,6 +82,20 @@ def frcnn(case, engine="auto"):
     backend = open_backend(files, case.device, None, engine, case.precision, patient=True)
     batches = case.batches()
     return lambda number: backend.run(batches[number])
+
+
+def frcnn_with_masks(case):
+    """Each mask ends as booleans of the whole image's size, where torchvision's are floats."""
+    files, batches = locate(case.checkpoint, case.hints), case.batches()
+    backend = open_backend(files, case.device, None, "auto", case.precision, True, masks=True)
+
+    def step(number):
+        found = backend.detect(batches[number][0])
+        assert len(found.masks) == len(found)
+        columns = {"boxes": found.boxes, "scores": found.scores, "labels": found.class_ids}
+        return {name: [values] for name, values in columns.items()} | {"counts": [len(found)]}
+
+    return step
 
 
 def plain_openvino(case):

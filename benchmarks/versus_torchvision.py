@@ -1,6 +1,8 @@
 """Us and torchvision side by side: the same weights, the same photos, taking turns.
 
 Usage: python -m benchmarks.versus_torchvision [PHOTO...] [--device cuda] [--only WORD]
+
+For a brief look: --only ssd,retinanet --seconds 1
 """
 
 import argparse
@@ -40,6 +42,8 @@ MOBILENET = {
     "torchvision's ONNX": contenders.torchvision_onnx,
 }
 MOBILENET_320 = MOBILENET | {"frcnn, graph cached": contenders.frcnn}
+TWO_WAYS = {"frcnn": contenders.frcnn, **PEERS}
+MASKS = TWO_WAYS | {"frcnn": contenders.frcnn_with_masks}
 GPU_INFERENCE = {
     "frcnn": contenders.frcnn,
     "frcnn, CUDA graphs": partial(contenders.frcnn, engine="cuda-graphs"),
@@ -57,6 +61,12 @@ ROWS = {
         ("half-precision inference", "coco-resnet50", CHANNELS_LAST, 1, None, "half"),
         ("inference", "coco-mobilenet", MOBILENET, 1, None),
         ("inference", "coco-mobilenet-320", MOBILENET_320, 1, None),
+        ("inference with masks", "coco-mask-rcnn", MASKS, 1, None),
+        ("inference with masks", "coco-mask-rcnn-v2", MASKS, 1, None),
+        ("inference", "coco-retinanet", TWO_WAYS, 1, None),
+        ("inference", "coco-retinanet-v2", TWO_WAYS, 1, None),
+        ("inference", "coco-ssd300", TWO_WAYS, 1, None),
+        ("inference", "coco-ssdlite", TWO_WAYS | {"frcnn in torch": MOBILENET["frcnn"]}, 1, None),
         ("training", "coco-mobilenet-320", TRAINING, 2, (426, 320), "float32"),
     ],
     "cuda": [
@@ -131,7 +141,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", nargs="*", type=Path, default=EXAMPLES)
     parser.add_argument("--device", choices=ROWS, default="cpu")
-    parser.add_argument("--only", default="", help="only rows whose title holds this")
+    parser.add_argument("--only", default="", help="only rows whose title holds one of A,B")
     parser.add_argument("--seconds", type=float, default=15, help="of timing, for each row")
     options = parser.parse_args()
     multiprocessing.set_forkserver_preload(["benchmarks.contenders"])
@@ -139,7 +149,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder
         for work, model, entrants, batch, *settings in ROWS[options.device]:
-            if options.only not in (title := f"{model} {work}, batch {batch}"):
+            title = f"{model} {work}, batch {batch}"
+            if not any(word in title for word in options.only.split(",")):
                 continue
             if "half" in settings and not has_native_bfloat16():
                 print(f"{title}: unmeasured, since this processor lacks bfloat16")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from frcnn_cli.errors import UsageError
 from frcnn_cli.models.backbones import classic_nets
-from frcnn_cli.models.config import WITH_RPN, InputConfig, SamplerConfig
+from frcnn_cli.models.config import WITH_RPN, DenseConfig, InputConfig, SamplerConfig
 from frcnn_cli.models.config.overrides import Overrides
 from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 from frcnn_cli.models.detectors.build import build
@@ -34,6 +34,20 @@ HEAVY_TWINS = {"vgg16", "resnet-c4", "fpn"}
 
 
 def small(config):
+    if isinstance(config, DenseConfig):
+        config = replace(
+            config, output=replace(config.output, max_detections=100, score_threshold=0)
+        )
+        if config.arch == "yolov1" and config.grid:
+            config = replace(
+                config, grid=2, connected_width=64, hidden=replace(config.hidden, width=64)
+            )
+        if config.arch == "ssd":
+            config = replace(config, multibox=replace(config.multibox, unpadded=0))
+        stretched = config.input.stretch_to
+        return replace(
+            config, input=config.input.stretched(96, 64) if stretched else InputConfig(64, 96)
+        )
     head = replace(config.head, sampler=replace(config.head.sampler, count=4))
     if anchors := config.anchors:
         sizes = tuple(tuple(size / 8 for size in level) for level in anchors.sizes)

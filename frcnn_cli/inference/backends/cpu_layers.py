@@ -17,7 +17,8 @@ WINOGRAD_CHANNELS = range(64, 257)
 INPUTS_PER_SLICE = 1792
 """About the deepest 1x1 convolution whose weights oneDNN still keeps in cache."""
 
-_ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.Hardswish: "hardswish"}
+_ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.Hardswish: "hardswish", nn.ReLU6: "hardtanh"}
+_ACTIVATION_SETTINGS = {"hardtanh": [0.0, 6.0]}
 _POINTWISE = ((0, 0), (1, 1), (1, 1))
 _onednn: Any = torch.ops.mkldnn
 """These operators are private, which is why pyproject.toml bounds torch from above."""
@@ -46,8 +47,9 @@ class PackedConv(nn.Module):
         return self.weight
 
     def forward(self, features: Tensor) -> Tensor:
+        activation = self.activation, _ACTIVATION_SETTINGS.get(self.activation, []), ""
         return _onednn._convolution_pointwise.default(
-            features, self._packed(features), self.bias, *self.geometry, self.activation, [], ""
+            features, self._packed(features), self.bias, *self.geometry, *activation
         )
 
     def add_and_rectify(self, features: Tensor, total: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The records of the dense detectors, which score every anchor and have no second stage."""
 
 import math
+from itertools import pairwise
 from typing import Literal, Self
 
 from msgspec.structs import replace
@@ -75,6 +76,17 @@ class DefaultBoxConfig(Record, frozen=True):
     steps: tuple[int, ...] = ()
     """Each level's spacing in pixels. By default a stretched input is divided evenly."""
 
+    @property
+    def shares(self) -> Shapes:
+        """Each level's widths and heights, as shares of the input's."""
+        levels = []
+        for (scale, larger), ratios in zip(pairwise(self.scales), self.ratios, strict=True):
+            shares = [(scale, scale), (between := math.sqrt(scale * larger), between)]
+            for root in map(math.sqrt, ratios):
+                shares += [(scale * root, scale / root), (scale / root, scale * root)]
+            levels.append(tuple((min(x, 1.0), min(y, 1.0)) for x, y in shares))
+        return tuple(levels)
+
 
 class MultiboxConfig(Record, frozen=True):
     """SSD's layers past the backbone."""
@@ -97,17 +109,14 @@ class SsdConfig(DenseConfig, frozen=True, kw_only=True, tag="ssd"):
     box_coder: BoxCoderConfig = BoxCoderConfig()
 
     @property
+    def frame(self) -> tuple[int, int]:
+        """The width and height of which the default boxes' sides are shares."""
+        return self.input.stretch_to or (self.input.short_side, self.input.short_side)
+
+    @property
     def shapes(self) -> Shapes:
-        width, height = self.input.stretch_to or (self.input.short_side,) * 2
-        scales, levels = self.default_boxes.scales, []
-        for scale, larger, ratios in zip(
-            scales[:-1], scales[1:], self.default_boxes.ratios, strict=True
-        ):
-            shares = [(scale, scale), (math.sqrt(scale * larger),) * 2]
-            for root in map(math.sqrt, ratios):
-                shares += [(scale * root, scale / root), (scale / root, scale * root)]
-            levels.append(tuple((min(x, 1) * width, min(y, 1) * height) for x, y in shares))
-        return tuple(levels)
+        (width, height), levels = self.frame, self.default_boxes.shares
+        return tuple(tuple((x * width, y * height) for x, y in level) for level in levels)
 
     @property
     def takes_one_size(self) -> bool:

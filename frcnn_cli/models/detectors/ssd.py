@@ -9,8 +9,8 @@ from frcnn_cli.models.detectors.dense import DenseDetector, Level, joined
 from frcnn_cli.models.heads.multibox import Multibox
 from frcnn_cli.models.heads.postprocess import select_detections
 from frcnn_cli.models.losses import Loss, Losses
-from frcnn_cli.models.parts.anchor_generator import ShapeGenerator
 from frcnn_cli.models.parts.box_coder import BoxCoder
+from frcnn_cli.models.parts.default_boxes import DefaultBoxGenerator
 from frcnn_cli.models.structures import Prediction
 from frcnn_cli.models.trunk import Trunk
 from frcnn_cli.ops.boxes import clip
@@ -26,8 +26,7 @@ class SSD(DenseDetector):
         head = Multibox(trunk.backbone.channels, config, class_count)
         strides, steps = trunk.spec.strides, config.default_boxes.steps
         strides += tuple(strides[-1] * 2 << n for n in range(len(config.multibox.extra_widths)))
-        anchors = ShapeGenerator(config.shapes, spread=config.takes_one_size and not steps)
-        super().__init__(config, trunk, head, anchors, steps or strides)
+        super().__init__(config, trunk, head, DefaultBoxGenerator(config), steps or strides)
         self.box_coder = BoxCoder(config.box_coder)
 
     def class_scores(self, logits: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Anchors (Ren et al., 2017, section 3.1.1)."""
 
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,8 @@ from frcnn_cli.models.config import AnchorConfig, Shapes
 from frcnn_cli.ops.anchors import anchors_at, cell_anchors
 
 
-class AnchorGrid(NamedTuple):
+@dataclass(frozen=True)
+class AnchorGrid:
     """The anchors of one map, numbered by row, column, ratio and size."""
 
     cell: Tensor  # one cell's anchors, around zero
@@ -66,7 +67,7 @@ class ShapeGenerator(nn.Module):
     def __init__(self, shapes: Shapes, spread: bool = False) -> None:
         super().__init__()
         self.spread, self.starts = spread, [0, *accumulate(map(len, shapes))]
-        half = torch.tensor([shape for level in shapes for shape in level]) / 2
+        half = torch.tensor([shape for level in shapes for shape in level]).float() / 2
         self.register_buffer("cells", torch.cat([-half, half], dim=1), persistent=False)
 
     def forward(
