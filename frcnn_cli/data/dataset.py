@@ -88,11 +88,11 @@ class Dataset:
     def truth(self, image: int) -> Detections:
         """An image's objects in the form that gets drawn."""
         own = self.objects_in(image)
-        size = self.sizes[image].tolist()
+        width, height = self.sizes[image].tolist()
         masks = self.run_lengths_in(image)
         extras = {RUN_LENGTHS: np.array(masks, dtype=object)} if any(masks) else {}
         return Detections(
-            own["box"], np.ones(len(own)), own["label"], self.classes, *size, extras=extras
+            own["box"], np.ones(len(own)), own["label"], self.classes, width, height, extras=extras
         )
 
     @property

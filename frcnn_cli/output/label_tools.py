@@ -1,6 +1,7 @@
 """Pre-labels in the labelling tools' own formats, to be corrected there and read back."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,16 +11,24 @@ import numpy as np
 
 from frcnn_cli.console import printable
 from frcnn_cli.data.formats.tools.label_studio import CONFIG_FILE
-from frcnn_cli.detections import Detections
+from frcnn_cli.detections import Detection, Detections
 from frcnn_cli.files import write_file
+from frcnn_cli.geometry import Array
 from frcnn_cli.output.label_writers import LabelWriter
 from frcnn_cli.output.outlines import joined, outlines
+
+TOLERANCE = 1.0
+"""Pixels. Nobody would correct an outline that had a corner at every step of its mask."""
+
+
+def _outlined(found: Detections) -> Iterator[tuple[Detection, list[Array]]]:
+    return zip(found, (outlines(each, TOLERANCE) for each in found.mask_patches()), strict=True)
 
 
 class LabelMeWriter(LabelWriter):
     def _write(self, name: Path, found: Detections) -> None:
         shapes, groups = [], 0
-        for each, parts in zip(found, map(outlines, found.mask_patches()), strict=True):
+        for each, parts in _outlined(found):
             groups += len(parts) > 1
             shapes += [
                 {
@@ -32,7 +41,7 @@ class LabelMeWriter(LabelWriter):
                 }
                 for points in parts or [np.reshape(each.box, (2, 2))]
             ]
-        file = {
+        file: dict[str, Any] = {
             "version": "5.0.0",
             "flags": {},
             "shapes": shapes,
@@ -74,8 +83,8 @@ class LabelStudioWriter(LabelWriter):
         self._open(CONFIG_FILE).write(ElementTree.tostring(view, "unicode") + "\n")
 
     def _write(self, name: Path, found: Detections) -> None:
-        results, percent = [], 100 / np.array([found.width, found.height])
-        for each, parts in zip(found, map(outlines, found.mask_patches()), strict=True):
+        results, percent = list[dict[str, Any]](), 100 / np.array([found.width, found.height])
+        for each, parts in _outlined(found):
             value: dict[str, Any]
             if parts:
                 kind, control = "polygonlabels", "mask"

@@ -1,4 +1,4 @@
-"""A mask as polygons with few enough corners to correct by hand."""
+"""A mask as polygons with few corners."""
 
 from functools import reduce
 from itertools import pairwise
@@ -15,17 +15,18 @@ LEAST_SHARE, MOST_SHARE = 0.004, 0.02
 """Of the square root of a part's area: these bound that for large and for tiny parts."""
 
 
-def outlines(patch: MaskPatch | None) -> list[Array]:
+def outlines(patch: MaskPatch | None, tolerance: float = TOLERANCE) -> list[Array]:
     """`[P, 2]` for each connected part. A hole hangs from its rim by a cut of no width."""
     if patch is None or not patch.pixels.any():
         return []
     contours = contour_generator(z=np.pad(patch.pixels, 1), fill_type="OuterOffset")
-    parts, starts = contours.filled(0.5, 2)
+    parts, starts, *_ = contours.filled(0.5, 2)
     corner = patch.x - 0.5, patch.y - 0.5
-    return [
-        joined([_simplified(points[a : b - 1]) for a, b in pairwise(offsets)]) + corner  # type: ignore[index, arg-type]
+    rings = (
+        [_simplified(points[a : b - 1], tolerance) for a, b in pairwise(offsets)]  # type: ignore[index, arg-type]
         for points, offsets in zip(parts, starts, strict=True)
-    ]
+    )
+    return [joined(own) + corner for own in rings]
 
 
 def joined(rings: list[Array]) -> Array:
@@ -40,11 +41,11 @@ def _bridged(first: Array, second: Array) -> Array:
     return np.concatenate([first[: here + 1], second[there:], second[: there + 1], first[here:]])
 
 
-def _simplified(ring: Array) -> Array:
+def _simplified(ring: Array, tolerance: float) -> Array:
     """Douglas and Peucker's method, splitting all the sides that stray too far at once."""
     x, y = ring.T
     area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
-    tolerance = np.clip(TOLERANCE, LEAST_SHARE * area**0.5, MOST_SHARE * area**0.5)
+    tolerance = np.clip(tolerance, LEAST_SHARE * area**0.5, MOST_SHARE * area**0.5)
     points = np.append(x + 1j * y, x[0] + 1j * y[0])
     kept = np.zeros(len(points), bool)
     # Its extremes stay, so that the polygon has the mask's box.

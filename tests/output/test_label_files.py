@@ -56,7 +56,7 @@ def test_masks_load_back_with_their_holes_and_parts(kind, tmp_path):
     assert loaded.labels == found.labels
     np.testing.assert_allclose(loaded.boxes[2:], BOXES[::-1], atol=1e-3)
     for ours, theirs in zip(found.masks[:3], loaded.masks, strict=False):
-        assert (ours & theirs).sum() > 0.97 * (ours | theirs).sum()
+        assert (ours & theirs).sum() > 0.95 * (ours | theirs).sum()
     if kind == "coco":
         reference = COCO("set/annotations.json")
         assert np.array_equal(reference.annToMask(reference.anns[1]), loaded.masks[0])

@@ -31,8 +31,8 @@ def read(tree: Tree) -> Reading | None:
     pairs, sheet = pair_by_stem(tree, dict.fromkeys(files, "")), Sheet()
     reading = Reading({}, unused=pairs.unused(), notes=pairs.notes)
     for file in files:
-        if (path := pairs.images.get(file)) or (file not in reading.unused and _hold_rows([file])):
-            image = RawImage("", path or f"{file[:-4]}.png", file, found=bool(path))
+        if (found := pairs.images.get(file)) or (file not in reading.unused and _hold_rows([file])):
+            image = RawImage("", found or f"{file[:-4]}.png", file, found=bool(found))
             rows = read_lines(Path(file))
             sheet.add(image, (_drawn(line, f"{file}, line {number}") for number, line in rows))
     whole = sheet.labels()

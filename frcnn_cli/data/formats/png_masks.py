@@ -66,25 +66,31 @@ def read(tree: Tree) -> Reading | None:
 
     collector = MaskCollector()
     masks = _read_masks([mask for own in by_photo.values() for mask in own], namer, collector)
-    is_binary = all(len(mask.objects) <= 1 for mask in masks.values())
-    is_binary &= len(masks) == len(by_photo)  # Else each file is one object.
-    is_numbered = any(1 in mask.objects for mask in masks.values())
+    whole = _gather(
+        {photo: [masks[path] for path in own] for photo, own in by_photo.items()}, reading
+    )
+    split_up(tree, replace(whole, mask_stores=collector.stores()), list(by_photo), reading)
+    return reading
 
+
+def _gather(by_photo: dict[str, list[_Mask]], reading: Reading) -> RawLabels:
+    """A mask that has no photo stands under its own path."""
+    # Where a photo has several files, each is one object.
+    is_binary = all(len(own) == 1 and len(own[0].objects) <= 1 for own in by_photo.values())
+    is_numbered = any(1 in mask.objects for own in by_photo.values() for mask in own)
     images, objects = list[RawImage](), list[RawObject]()
     for photo, own in by_photo.items():
-        is_there, size = photo not in pairs, None
-        for mask in map(masks.__getitem__, own):
+        is_there, size = photo != own[0].path, None
+        for mask in own:
             size = _frame(mask, photo) if is_there else mask.size
             scale = np.tile(np.divide(size, mask.size), 2)
             objects += [
-                each._replace(image=len(images), box=tuple(each.box * scale))
+                each._replace(image=len(images), box=tuple((scale * each.box).tolist()))
                 for each in _objects(mask, is_binary, is_numbered, reading)
             ]
         path = photo if is_there else f"of the name {split_name(photo)[0]}"
-        images.append(RawImage("", path, own[0], size, found=is_there))
-    whole = replace(RawLabels.gather(images, objects), mask_stores=collector.stores())
-    split_up(tree, whole, list(by_photo), reading)
-    return reading
+        images.append(RawImage("", path, own[0].path, size, found=is_there))
+    return RawLabels.gather(images, objects)
 
 
 def _instance_masks(tree: Tree, found: list[str], reading: Reading) -> list[str]:

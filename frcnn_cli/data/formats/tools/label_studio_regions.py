@@ -27,7 +27,7 @@ def read_regions(results: list[Json]) -> tuple[Size, list[Drawn]]:
             region = regions[at]  # Scripts that make predictions give many regions one id.
         region |= {"type": result.get("type")} | value
     sizes = {
-        (round(result["original_width"]), round(result["original_height"]))
+        (round(float(result["original_width"])), round(float(result["original_height"])))
         for result in results
         if result.get("original_width") and result.get("original_height")
     }
@@ -60,19 +60,22 @@ def _shape(region: Json, size: Size | None) -> shapes.Shape | str:
     if "rle" in region:
         if not size:
             raise ValueError("a brush region needs original_width and original_height")
-        return shapes.painted(0, 0, decode_brush(bytes(list(region["rle"])), size), size)
+        return shapes.painted(0, 0, decode_brush(bytes(map(int, region["rle"])), size), size)
     if "points" in region:
-        return shapes.polygon([(x * across, y * down) for x, y in region["points"]])
+        return shapes.polygon([(float(x) * across, float(y) * down) for x, y in region["points"]])
     if "x" not in region:
         return f"results of the kind '{region['type'] or 'other'}'"
-    x, y = region["x"] * across, region["y"] * down
+
+    def pixels(first: str, second: str) -> tuple[float, float]:
+        return float(region[first]) * across, float(region[second]) * down
+
+    x, y = pixels("x", "y")
     if "radiusX" in region:
-        radii = region["radiusX"] * across, region["radiusY"] * down
-        return shapes.ellipse((x, y), radii, math.radians(degrees))
+        return shapes.ellipse((x, y), pixels("radiusX", "radiusY"), math.radians(degrees))
     if "keypointlabels" in region or ("height" not in region and "rectanglelabels" not in region):
         return "points"
-    box = x, y, x + region["width"] * across, y + region["height"] * down
-    return shapes.rotated_rectangle(box, degrees, (x, y))
+    width, height = pixels("width", "height")
+    return shapes.rotated_rectangle((x, y, x + width, y + height), degrees, (x, y))
 
 
 def decode_brush(packed: bytes, size: Size) -> NDArray[np.bool_]:

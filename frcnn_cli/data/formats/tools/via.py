@@ -105,16 +105,19 @@ def _read_version_3(file: Json) -> list[tuple[str, Regions]]:
 
 
 def _read_table(path: Path) -> list[tuple[str, Regions]]:
-    text, images = read_text(path).removeprefix("#"), dict[str, Regions]()
-    delimiter = ";" if text.startswith("filename;") else ","
+    text, images = read_text(path), dict[str, Regions]()
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
-        for row in csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter):
-            if row["filename"]:
+        headings = [heading.strip("# ") for heading in next(rows)]
+        for cells in rows:
+            if "".join(cells).strip():
+                row = dict(zip(headings, cells, strict=False))
                 own = images.setdefault(row["filename"], [])
                 if shape := json.loads(row["region_shape_attributes"]):
                     own.append((shape, json.loads(row["region_attributes"])))
-    except csv.Error as error:
-        raise FrcnnError(f"{path}: {error}") from None
+    except (csv.Error, json.JSONDecodeError) as error:
+        raise FrcnnError(f"{path}, line {rows.line_num}: {error}") from None
     return list(images.items())
 
 
