@@ -1,84 +1,76 @@
 """Finding small objects in a large image, by detecting in a pyramid of overlapping tiles."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
+from frcnn_cli.data.media.images import Size
 from frcnn_cli.detections import Detections
-from frcnn_cli.geometry import box_sides
+from frcnn_cli.geometry import Array
 from frcnn_cli.inference.backends.base import Backend
+from frcnn_cli.inference.scale_fusion import fuse, level_weights
+from frcnn_cli.inference.tile_grid import Level, pyramid
+from frcnn_cli.models.io.info import Tiling
 from frcnn_cli.parallel import ordered_map
 
 SEAM_MARGIN = 0.01
 """A box this close to a seam, as a share of the tile, is probably of a cut object."""
 CENTRE_SLACK = 0.05
-LEAST_COARSE_SIDE = 0.15
-"""Below this share of a coarse tile, an object is left to the finer tiles."""
-
-Span = tuple[int, int, float, float]
-"""Along one axis: a tile's start and end, and those of the part that it answers for."""
+"""How far a tile answers for boxes that lie nearer its neighbour's middle, as a share of it."""
 
 
 def detect_tiled(backend: Backend, image: Image.Image) -> Detections:
-    """Tiles overlap by half, so an object up to half a tile across lies whole in one of them.
+    """An object no larger than the tiles' overlap lies whole in one of them.
 
-    Larger objects are found at the next level, whose tiles are twice the size.
+    Larger ones do at some later level, whose tiles are twice the size of the one before.
     """
-    config = backend.info.config.input
-    sides = (config.long_side, config.short_side)
-    width, height = sides if image.width >= image.height else sides[::-1]
-    levels = 1 + max(
-        0, math.ceil(math.log2(max(image.width / width, image.height / height) / 1.25))
+    info, config = backend.info, backend.info.config
+    levels = pyramid(
+        image.size, info.tile or Tiling((config.input.long_side, config.input.short_side))
     )
-    if levels == 1:
+    if len(levels) == 1:
         return backend.detect(image)
-    tiles = [
-        (level, across, down)
-        for level in range(levels)
-        for down in _spans(image.height, height << level)
-        for across in _spans(image.width, width << level)
-    ]
-    found = ordered_map(lambda tile: _detect_in(backend, image, *tile), tiles, backend.workers)
-    return _merge(list(found), image.size, backend.info.config.output.nms_iou)
+    tiles = [(number, tile) for number, level in enumerate(levels) for tile in level.tiles]
+    parts = list(
+        ordered_map(
+            lambda at: _detect_in(backend, image, levels[at[0]], at[1]), tiles, backend.workers
+        )
+    )
+    found = replace(
+        Detections.concatenate(parts), width=image.width, height=image.height, capped=False
+    )
+    found_at = np.repeat([number for number, _ in tiles], [len(part) for part in parts])
 
-
-def _spans(extent: int, tile: int) -> Iterator[Span]:
-    if extent <= 1.25 * tile:
-        yield 0, extent, 0, extent
-        return
-    starts = np.linspace(0, extent - tile, math.ceil(2 * extent / tile) - 1).round().astype(int)
-    borders = [0, *((starts[1:] + starts[:-1] + tile) / 2), extent]
-    slack = CENTRE_SLACK * tile
-    for number, start in enumerate(starts.tolist()):
-        yield start, start + tile, borders[number] - slack, borders[number + 1] + slack
+    nearest = [level.nearest_tiles(_centres(found.boxes)) for level in levels]
+    whole = np.column_stack([_is_uncut(found.boxes, each, image.size) for each in nearest])
+    whole[np.arange(len(found)), found_at] = True
+    scales = np.array([config.input.scale_for(level.size) for level in levels])
+    fused = fuse(found, found_at, level_weights(found, scales, whole, info), config.output.nms_iou)
+    return fused[fused.scores > config.output.score_threshold]
 
 
 def _detect_in(
-    backend: Backend, image: Image.Image, level: int, across: Span, down: Span
+    backend: Backend, image: Image.Image, level: Level, tile: tuple[int, int, int, int]
 ) -> Detections:
-    start, end, own_start, own_end = np.array([across, down]).T
-    found = backend.detect(image.crop((across[0], down[0], across[1], down[1])))
-    boxes = found.boxes + np.tile(start, 2).astype(np.float32)
-    margin, centres = SEAM_MARGIN * (end - start), (boxes[:, :2] + boxes[:, 2:]) / 2
-    uncut = ((boxes[:, :2] > start + margin) | (start == 0)) & (
-        (boxes[:, 2:] < end - margin) | (end == image.size)
+    """The uncut boxes around the tile's middle, in the image's pixels."""
+    found, bounds = backend.detect(image.crop(tile)), np.array(tile)
+    boxes = found.boxes + np.tile(bounds[:2], 2).astype(np.float32)
+    centres, slack = _centres(boxes), CENTRE_SLACK * np.array(level.size)
+    nudged = centres + (_centres(bounds) - centres).clip(-slack, slack)
+    is_own = (level.nearest_tiles(nudged) == bounds).all(axis=1)
+    return replace(found, boxes=boxes)[is_own & _is_uncut(boxes, bounds, image.size)]
+
+
+def _centres(boxes: Array) -> Array:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def _is_uncut(boxes: Array, tiles: Array, size: Size) -> Array:
+    """Whether each box keeps clear of its tile's seams. The image's own edges are none."""
+    start, end = tiles[..., :2], tiles[..., 2:]
+    margin = SEAM_MARGIN * (end - start)
+    clear = ((boxes[:, :2] > start + margin) | (start == 0)) & (
+        (boxes[:, 2:] < end - margin) | (end == size)
     )
-    wanted = (uncut & (centres >= own_start) & (centres <= own_end)).all(axis=1)
-    if level:
-        wanted &= (box_sides(boxes) >= LEAST_COARSE_SIDE * (end - start)).any(axis=1)
-    return replace(found, boxes=boxes)[wanted]
-
-
-def _merge(tiles: list[Detections], size: tuple[int, int], threshold: float) -> Detections:
-    from frcnn_cli.ops.kernels.suppression import survivors  # Only now is numba worth its import.
-
-    merged = replace(Detections.concatenate(tiles), width=size[0], height=size[1], capped=False)
-    merged = merged[np.argsort(-merged.scores, kind="stable")]
-    keep = np.zeros(len(merged), dtype=bool)
-    for class_id in np.unique(merged.class_ids):
-        own = merged.class_ids == class_id
-        keep[own] = survivors(merged.boxes[own], threshold)
-    return merged[keep]
+    return clear.all(axis=1)

@@ -14,7 +14,7 @@ from frcnn_cli.data.sources import dataset_name
 from frcnn_cli.errors import FrcnnError, UsageError
 from frcnn_cli.files import RUNS, write_file
 from frcnn_cli.models.config import ModelConfig
-from frcnn_cli.models.io.info import ModelInfo, Provenance, Tiling, decode_versioned
+from frcnn_cli.models.io.info import ModelInfo, ObjectSizes, Provenance, Tiling, decode_versioned
 from frcnn_cli.models.io.zoo import BEST_WEIGHTS, CheckpointHints
 from frcnn_cli.training.migrations import migrate_run_config, migrate_run_result
 from frcnn_cli.training.recipe import Recipe
@@ -62,6 +62,7 @@ class RunConfig:
     validates_on_seen: bool = False
     """The starting model has trained on the validation images, so its files state no score."""
     tile: Tiling | None = None
+    object_sizes: ObjectSizes | None = None
 
     @property
     def init_name(self) -> str | None:
@@ -83,6 +84,7 @@ class RunConfig:
             validation_mask_map=score.masks if score else None,
             init=self.init_name,
             seen=self.seen,
+            object_sizes=self.object_sizes,
         )
         return ModelInfo(model, self.classes, provenance, self.label_ids, tile=self.tile)
 

@@ -20,7 +20,7 @@ from frcnn_cli.training.time_budget import TimeBudget
 
 MOST_IMAGES = 500
 IMAGES_PER_MINUTE = 40
-TILES_AS_ONE_IMAGE = 3
+TILES_AS_ONE_IMAGE = 2
 """Detecting in this many tiles counts as one validation image."""
 TRAINED_PER_VALIDATED = 6
 """Short epochs skip validation until this many images were trained on for each that it takes."""

@@ -65,7 +65,8 @@ def create_run(
     if config.tile:
         notice(_describe_tiles(config.tile, data.train))
     if initial and options.masks_only:  # It stays the same detector.
-        config = replace(config, label_ids=initial.label_ids)
+        sizes = initial.training.object_sizes if initial.training else None
+        config = replace(config, label_ids=initial.label_ids, object_sizes=sizes)
     elif collection.is_own or not len(division.validation):
         for line in advise(division, config.model, bool(config.tile)):
             notice(f"Advice: {line}")
@@ -134,11 +135,11 @@ def way_to_train_on(
         purpose, length = f"for {counted(epochs, 'more epoch')}", ["--epochs", epochs]
     else:
         purpose = "for longer"
-    way = f"train on {purpose}, start a new run from its weights:\n  "
+    way = f"train on {purpose}, start a new run from its weights: "
     way += command(*start, "--init", run.path, *length)
     if run.result_file.exists():
         return f"To {way}"
-    return f"Finish it with:\n  {command('--resume', run.path)}\nThen, to {way}"
+    return f"Finish it with `{command('--resume', run.path)}`. Then, to {way}"
 
 
 def restore_data(config: RunConfig, is_new_place: bool = False) -> TrainingData:

@@ -15,8 +15,7 @@ import yaml
 from frcnn_cli.arguments import SELECTIVE_SEARCH
 from frcnn_cli.data.named import NAMED_SETS
 from frcnn_cli.data.sources import format_and_path, locator_of
-from frcnn_cli.data.text import read_text
-from frcnn_cli.errors import FrcnnError, UsageError
+from frcnn_cli.errors import UsageError
 from frcnn_cli.models.io.checkpoint_options import CHECKPOINT_SUFFIXES, CheckpointOptions
 from frcnn_cli.models.io.zoo import BUNDLED, PUBLISHED
 from frcnn_cli.workflows.keywords import as_list, as_typed, existing_path
@@ -93,8 +92,8 @@ def _entries(path: Path) -> list[tuple[yaml.Node, yaml.Node]]:
     if not path.is_file() or path.stat().st_size > MOST_BYTES:
         raise UsageError(f"--config takes a YAML file of options, and {path} is none.")
     try:
-        root = yaml.compose(read_text(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, FrcnnError) as error:
+        root = yaml.compose(path.read_bytes(), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path}: broken YAML: {' '.join(str(error).split())}") from None
     entries = root.value if root else []
     if root and not (

@@ -31,7 +31,7 @@ def interrupt(_):
 
 def test_a_run_learns_and_leaves_its_files(trained, shapes):
     assert {path.name for path in trained.glob("[!.]*")} == {
-        "config.json", "metrics.jsonl", "result.json", "checkpoint.pt",
+        "config.json", "train.yaml", "metrics.jsonl", "result.json", "checkpoint.pt",
         "best.safetensors", "last.safetensors", "tensorboard", "losses.png", "validation.png",
     }  # fmt: skip
     assert json.loads((trained / "result.json").read_text())["validation_map"] > 0.5

@@ -16,7 +16,6 @@ from frcnn_cli.models.io.zoo import locate
 from frcnn_cli.ops.mask_targets import HAS_MASK, MASK_WINDOWS, MASKS
 from frcnn_cli.training.batches import Batches
 from frcnn_cli.training.recipe import Recipe
-from frcnn_cli.training.run_folder import RunFolder
 from tests.helpers import TINY_TRAINING, save_json, tiny
 
 SIZE = 128, 96
@@ -50,19 +49,6 @@ def wedges(tmp_path_factory):
     return make_wedges(tmp_path_factory.mktemp("wedges"), 24, lambda number: number % 3)
 
 
-@pytest.fixture
-def planned(frcnn, monkeypatch, tmp_path):
-    """Runs `train` up to its first step, and gives what it said and its model."""
-    monkeypatch.setattr("frcnn_cli.training.trainer.Trainer.train", lambda _: 1 / 0)
-
-    def plan(*options):
-        with pytest.raises(ZeroDivisionError):
-            frcnn_cli.train(out="plan", device="cpu", **dict(options))
-        return RunFolder(tmp_path / "plan").read_config()
-
-    return lambda **options: plan(*options.items())
-
-
 def pasted_masks(batch, row):
     size, extras = tuple(batch.pixels.shape[2:0:-1]), batch.targets.extras
     for slot in extras[HAS_MASK][row].nonzero().flatten().tolist():
@@ -71,24 +57,29 @@ def pasted_masks(batch, row):
         yield slot, paste(cells / 255, window, size).whole(size)
 
 
+def mask_overlaps(batch):
+    """Each mask's IoU with its wedge's pixels, and that of its bounds with its box."""
+    assert torch.equal(batch.targets.extras[HAS_MASK], batch.targets.valid)
+    for row, (red, _, blue) in enumerate(batch.pixels.int().permute(0, 3, 1, 2).numpy()):
+        for slot, mask in pasted_masks(batch, row):
+            box = batch.targets.boxes[row, slot].numpy()
+            x1, y1, x2, y2 = box.round().astype(int)
+            lead = (blue - red if batch.targets.labels[row, slot] else red - blue) > 125
+            shown = np.zeros_like(mask)
+            shown[y1:y2, x1:x2] = lead[y1:y2, x1:x2]
+            if shown.sum() > 100:
+                bounds = np.array(Image.fromarray(mask).getbbox())
+                yield (mask & shown).sum() / (mask | shown).sum(), box_iou(box, bounds)
+
+
 @pytest.mark.parametrize("change", [{}, {"mosaic": 1}, {"rotation": 180}])
 def test_masks_follow_their_objects_through_augmentation(tmp_path, change):
     dataset = open_source(str(make_wedges(tmp_path / "set", 16))).load("all")
     augmentation = Augmentation(zoom=(0.9, 2), vertical_flip=0.5, **change)
     batches = Batches(dataset, tiny("compact-mask-rcnn"), Recipe(augmentation=augmentation))
-    overlaps, tightness = [], []
-    for batch in map(batches.__getitem__, range(12)):
-        assert torch.equal(batch.targets.extras[HAS_MASK], batch.targets.valid)
-        for row, (red, _, blue) in enumerate(batch.pixels.int().permute(0, 3, 1, 2).numpy()):
-            for slot, mask in pasted_masks(batch, row):
-                box = batch.targets.boxes[row, slot].numpy()
-                x1, y1, x2, y2 = box.round().astype(int)
-                lead = (blue - red if batch.targets.labels[row, slot] else red - blue) > 100
-                shown = np.zeros_like(mask)
-                shown[y1:y2, x1:x2] = lead[y1:y2, x1:x2]
-                if shown.sum() > 100:
-                    overlaps.append((mask & shown).sum() / (mask | shown).sum())
-                    tightness.append(box_iou(box, np.array(Image.fromarray(mask).getbbox())))
+    overlaps, tightness = np.array(
+        [each for at in range(12) for each in mask_overlaps(batches[at])]
+    ).T
     assert len(overlaps) > 25 and min(overlaps) > 0.85 and np.median(tightness) > 0.9
 
 

@@ -18,6 +18,18 @@ METADATA_KEY = "frcnn"
 
 
 @dataclass(frozen=True)
+class ObjectSizes:
+    """How a model saw its training images. A side is the root of an area, in the model's pixels."""
+
+    scale: float
+    """The model's pixels to one of the image's, for the largest images."""
+    small_side: float
+    """One object in ten is smaller."""
+    class_sides: tuple[float, ...]
+    """Each class's median; 0 for one with no object."""
+
+
+@dataclass(frozen=True)
 class Provenance:
     """How a model was trained. Names no path, since model files get shared."""
 
@@ -33,6 +45,8 @@ class Provenance:
     seen: ImageRecord | None = None
     """The images that this model and its ancestors trained on, by their content."""
     validation_mask_map: float | None = None
+    object_sizes: ObjectSizes | None = None
+    """What tiled detection needs of a model that learnt from whole images."""
 
 
 @dataclass(frozen=True)

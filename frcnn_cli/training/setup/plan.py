@@ -30,7 +30,7 @@ from frcnn_cli.training.setup.auto_anchor import (
 )
 from frcnn_cli.training.setup.mirroring import mirrored_classes
 from frcnn_cli.training.setup.options import TrainingOptions
-from frcnn_cli.training.setup.tiles import as_tiles, choose_tiling, tiles_to_cover
+from frcnn_cli.training.setup.tiles import as_tiles, choose_tiling, object_sizes, tiles_to_cover
 from frcnn_cli.training.stored_split import SplitByContent, in_content_order
 
 CUDA_BATCH_SIZE = 16
@@ -93,6 +93,7 @@ def plan_run(
         seen=ancestors.extended(train, [] if on_seen else division.scored),
         validates_on_seen=on_seen,
         tile=tiling,
+        object_sizes=None if tiling else object_sizes(model.input, train),
     )
     return config, training_data(config, train, validation, collection.metric)
 

@@ -1,4 +1,4 @@
-"""Planning a run that learns from tiles. Imports no torch."""
+"""What a run must plan and record for tiles. Imports no torch."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,7 @@ from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.geometry import Array, box_sides
 from frcnn_cli.inference.tile_grid import pyramid
 from frcnn_cli.models.config import InputConfig
-from frcnn_cli.models.io.info import Tiling
+from frcnn_cli.models.io.info import ObjectSizes, Tiling
 
 LEAST_OVERLAP, MOST_OVERLAP = 0.25, 0.5
 
@@ -19,6 +19,19 @@ def choose_tiling(config: InputConfig, train: Dataset) -> Tiling:
     side = np.percentile(box_sides(train.objects["box"]).max(axis=1), 90)
     overlap = np.clip(side / config.short_side, LEAST_OVERLAP, MOST_OVERLAP)
     return Tiling((config.long_side, config.short_side), round(float(overlap), 2))
+
+
+def object_sizes(config: InputConfig, train: Dataset) -> ObjectSizes:
+    """For a model that sees `train`'s images whole."""
+    scales, objects = np.array([*map(config.scale_for, train.sizes.tolist())]), train.objects
+    sides = np.sqrt(box_sides(objects["box"]).prod(axis=1)) * scales[objects["image"]]
+    ends = np.cumsum(train.box_counts())[:-1]
+    by_class = np.split(sides[np.argsort(objects["label"], kind="stable")], ends)
+    return ObjectSizes(
+        float(f"{np.percentile(scales, 5):.3g}"),
+        max(1.0, round(float(np.percentile(sides, 10)), 1)),
+        tuple(round(float(np.median(each)), 1) if len(each) else 0.0 for each in by_class),
+    )
 
 
 def finest_tiles(dataset: Dataset, tiling: Tiling) -> Array:
