@@ -41,7 +41,7 @@ def find_errors(matches: Matches) -> Errors:
     truths[mistaken], unseen = objects["label"][nearest[mistaken]], missed.copy()
     unseen[nearest[mistaken]] = False
     for cells in (right, right), (truths, false["label"]), (objects["label"][unseen], background):
-        np.add.at(confusion, cells, 1)
+        np.add.at(confusion, cells, 1)  # type: ignore[arg-type]
     return Errors(
         {name: int(each.sum()) for name, each in zip(CAUSES, causes, strict=True)},
         np.bincount(np.append(false["image"], objects["image"][missed]), minlength=len(dataset)),

@@ -83,7 +83,12 @@ def write_coco_results(
     images = dict(zip(dataset.ids.tolist(), digests, strict=True))
     header = Header(MARK, split, seen_in_training, categories, images, not rows, found.is_ours)
     any_category = _as_written(next(iter(categories)))
-    nothing = {"image_id": image_ids[0], "category_id": any_category, "bbox": [0] * 4, "score": 0}
+    nothing: dict[str, Any] = {
+        "image_id": image_ids[0],
+        "category_id": any_category,
+        "bbox": [0] * 4,
+        "score": 0,
+    }
     if has_masks(table):
         nothing["segmentation"] = [[0] * 6]
     rows[:1] = [{HEADER_KEY: msgspec.structs.asdict(header), **(rows[0] if rows else nothing)}]

@@ -13,9 +13,9 @@ body { font: 16px/1.5 system-ui, sans-serif; margin: 1.5em 2vw; color: #222; bac
 p { margin: .3em 0 } h2 { margin-top: 1.4em; border-bottom: 1px solid #ddd }
 img { max-width: 100%; display: block } figure { margin: 0 } figcaption { font-size: 14px }
 section { display: flex; flex-wrap: wrap; gap: 1.5em; align-items: flex-start }
-section > * { flex: 1 1 400px; min-width: 0 } section > img { max-width: min(100%, 900px) }
+section > * { flex: 1 1 360px; min-width: 0 } section > img { max-width: min(100%, 700px) }
 section > .table { flex: 0 1 auto } .table { overflow: auto; max-height: 90vh; max-width: 100% }
-.gallery { display: grid; gap: 1em; margin: 1em 0; --least: 440px;
+.gallery { display: grid; gap: 1em; margin: 1em 0; --least: 460px;
   grid-template-columns: repeat(auto-fill, minmax(min(100%, var(--least)), 1fr)) }
 .gallery img { width: 100%; aspect-ratio: 4 / 3; object-fit: contain; background: #eee }
 .gallery.small { --least: 260px } .gallery.small img { aspect-ratio: 1 }

@@ -16,10 +16,8 @@ from frcnn_cli.evaluation.matches import Matches
 from frcnn_cli.evaluation.suspect_labels import SuspectLabel
 from frcnn_cli.geometry import Array
 from frcnn_cli.output.colours import Colour
-from frcnn_cli.output.drawing import _paint_mask as paint_mask
-from frcnn_cli.output.drawing import rescaled
-from frcnn_cli.output.tags import Tag
-from frcnn_cli.output.tags import _Layout as TagLayout
+from frcnn_cli.output.drawing import paint_mask, rescaled
+from frcnn_cli.output.tags import Tag, TagLayout
 
 PICTURE_SIDE, CLOSE_UP_SIDE = 800, 400
 MOST_TAGS = 30

@@ -82,7 +82,7 @@ def figure(value: float | None) -> str:
 
 
 def of_score(score: Score, images: int, seen_in_training: int | None) -> Evaluation:
-    headline = vars(score) | {"map": score.required_map}
+    headline: dict[str, Any] = vars(score) | {"map": score.required_map}
     return Evaluation(**headline, images=images, seen_in_training=seen_in_training)
 
 
