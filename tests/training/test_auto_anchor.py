@@ -18,7 +18,7 @@ from frcnn_cli.workflows.run_setup import create_run
 
 
 def dataset_of(width, height, count=5):
-    objects = np.array([(0, 0, (0, 0, width, height), 0, False, False)] * count, dtype=OBJECT)
+    objects = np.array([(0, 0, (0, 0, width, height), 0, False, False, 0)] * count, dtype=OBJECT)
     return Dataset(("x",), np.array(["a"]), np.array(["a.jpg"]), np.array([[1200, 900]]), objects)
 
 
