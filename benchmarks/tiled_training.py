@@ -51,15 +51,17 @@ def main():
     parser.add_argument("--fold", type=int, choices=range(len(FOLDS)), default=0)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cpu-time", action="store_true", help="count minutes of CPU time")
+    parser.add_argument("--keep", type=Path, help="a new folder for the set and the two runs")
     asked = parser.parse_args()
     import frcnn_cli.training.trainer  # noqa: F401  So that the first run does not pay for torch.
 
     with tempfile.TemporaryDirectory() as scratch:
-        dataset = lay_out(asked.source, Path(scratch, "set"), FOLDS[asked.fold])
+        folder = asked.keep or Path(scratch)
+        dataset = lay_out(asked.source, folder / "set", FOLDS[asked.fold])
         plain, tiled = (
             run(
                 dataset,
-                Path(scratch, name),
+                folder / name,
                 asked.minutes,
                 asked.cpu_time,
                 tile=tile,
@@ -74,10 +76,10 @@ def main():
         ):
             score = evaluate(
                 model=model, dataset=dataset, split="test", metric="voc12", tile=tile,
-                precision="float32", device="cpu",
+                device="cpu",
             )  # fmt: skip
             classes = ", ".join(f"{label} {ap:.3f}" for label, ap in score.per_class.items())
-            print(f"{name:20} {model.minutes} minutes, mAP {score.map:.3f}: {classes}")
+            print(f"{name:20} {model.minutes} minutes, mAP {score.map:.3f}: {classes}", flush=True)
 
 
 if __name__ == "__main__":

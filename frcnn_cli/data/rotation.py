@@ -9,8 +9,9 @@ from frcnn_cli.masks import MaskPatch
 
 BLANK = (124, 116, 104)
 """What shows beyond the image: ImageNet's mean."""
-FILLS_BOX, ROUNDED = 1.0, 2.0
-"""Shapes within a box, as the norm that gives their reach: the box itself, and its ellipse."""
+FILLS_BOX, ROUNDED = 1.0, 1.5
+"""Shapes within a box, as the norm that gives their reach; 2 would be its ellipse. Of these, the
+rounded one comes nearest the masks of VOC 2007 trainval."""
 
 
 def affine(scale: Array | float = 1.0, shift: Array | float = 0.0) -> Array:

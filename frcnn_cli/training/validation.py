@@ -18,10 +18,8 @@ from frcnn_cli.training.setup.plan import TrainingData
 from frcnn_cli.training.setup.tiles import tiles_to_detect
 from frcnn_cli.training.time_budget import TimeBudget
 
-MOST_IMAGES = 500
+MOST_IMAGES, MOST_TILES = 500, 2000
 IMAGES_PER_MINUTE = 40
-TILES_AS_ONE_IMAGE = 2
-"""Detecting in this many tiles counts as one validation image."""
 TRAINED_PER_VALIDATED = 6
 """Short epochs skip validation until this many images were trained on for each that it takes."""
 
@@ -51,12 +49,10 @@ class Validator:
     def __init__(
         self, config: RunConfig, data: TrainingData, device: torch.device, budget: TimeBudget
     ) -> None:
-        most = min(IMAGES_PER_MINUTE * (config.recipe.minutes or math.inf), MOST_IMAGES)
-        costs = np.ones(len(data.validation))
-        if config.tile:
-            costs = np.maximum(
-                1, tiles_to_detect(data.validation, config.tile) / TILES_AS_ONE_IMAGE
-            )
+        costs, most = np.ones(len(data.validation)), float(MOST_IMAGES)
+        if config.tile:  # Each tile is as much work as an image.
+            costs, most = tiles_to_detect(data.validation, config.tile), MOST_TILES
+        most = min(most, IMAGES_PER_MINUTE * (config.recipe.minutes or math.inf))
         order = np.random.default_rng(0).permutation(len(costs))
         chosen = order[np.cumsum(costs[order]) - costs[order] < most]
         self.dataset = data.validation.subset(chosen)

@@ -103,6 +103,7 @@ def test_a_set_with_some_masks_learns_them_and_resumes(frcnn, wedges, tmp_path):
         ({}, "mask-rcnn"),
         ({"preset": "compact"}, "mask-rcnn"),
         ({"arch": "faster-rcnn"}, "faster-rcnn"),
+        ({"preset": "compact-faster-rcnn"}, "faster-rcnn"),
         ({"arch": "cascade-rcnn"}, "cascade-rcnn"),
     ],
 )

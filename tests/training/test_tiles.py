@@ -10,7 +10,7 @@ from frcnn_cli.models.io.info import Tiling, read_weights_info
 from frcnn_cli.training.batches import Batches
 from frcnn_cli.training.framing import Tiles
 from frcnn_cli.training.recipe import Recipe
-from tests.helpers import CAT, TINY_BACKBONE, tiny
+from tests.helpers import CAT, save_voc, tiny, voc_object
 from tests.training.test_masks import make_wedges, mask_overlaps
 
 
@@ -55,11 +55,19 @@ def test_tiles_show_objects_at_their_own_size_and_decode_each_image_once(
     assert np.percentile(widths, 85) > 35 and np.percentile(widths, 15) < 25  # Of 45, and halved.
 
 
-def test_a_model_that_learnt_from_tiles_goes_on_with_them(planned, large):
-    options = {"backbone": TINY_BACKBONE, "pretrained": False, "size": (128, 192), "device": "cpu"}
-    result = frcnn_cli.train(large, tile=True, arch="faster-rcnn", epochs=3, **options)
-    assert read_weights_info(result.path / "best.safetensors").tile.sides == (192, 128)
+def test_a_model_that_learnt_from_tiles_validates_and_goes_on_with_them(planned, trained, tmp_path):
+    folder = tmp_path / "set"
+    for number in range(8):
+        image = Image.fromarray(
+            np.random.default_rng(number).integers(100, 156, (192, 288, 3), np.uint8)
+        )
+        x, y = 25 * number + 10, 18 * number + 5
+        image.paste(colour := ("red", "blue")[number % 2], (x, y, x + 36, y + 36))
+        save_voc(folder / f"{number}.xml", voc_object(colour, (x + 1, y + 1, x + 36, y + 36)))
+        image.save(folder / f"{number}.png")
+    result = frcnn_cli.train(folder, init=trained, tile=True, epochs=1, device="cpu")
+    assert read_weights_info(result.path / "best.safetensors").tile.sides == (144, 96)
     assert not (result.path / ".blocks").exists()
     scored = frcnn_cli.evaluate(model=result, device="cpu", precision="float32")
-    assert scored.map == pytest.approx(result.validation_map, abs=0.01) and scored.map > 0
-    assert planned(large, init=result).tile and not planned(large, init=result, tile=False).tile
+    assert scored.map == pytest.approx(result.validation_map, abs=0.01) and scored.map > 0.5
+    assert planned(folder, init=result).tile and not planned(folder, init=result, tile=False).tile

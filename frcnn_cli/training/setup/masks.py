@@ -49,7 +49,8 @@ def with_masks_as_due(
         return design
     if not asked and not train.has_outlines:
         return design
-    by_default = (is_own or warm) and not options.arch and options.preset not in PAPER_PRESETS
+    names_method = options.arch or options.preset in (*PAPER_PRESETS, f"compact-{design.arch}")
+    by_default = (is_own or warm) and not names_method
     if not isinstance(design, FasterRCNNConfig) or not (asked or by_default):
         if is_own:
             notice(
