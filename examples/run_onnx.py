@@ -11,7 +11,8 @@ model, photo = sys.argv[1:]
 session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
 classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
 pixels = np.asarray(ImageOps.exif_transpose(Image.open(photo)).convert("RGB"))
-boxes, scores, labels, counts = session.run(None, {"images": pixels[None]})
+outputs = ["boxes", "scores", "labels", "counts"]
+boxes, scores, labels, counts = session.run(outputs, {"images": pixels[None]})
 for slot in range(counts[0]):
     if scores[0, slot] >= 0.5:
         box = [round(value) for value in boxes[0, slot].tolist()]

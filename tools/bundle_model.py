@@ -1,6 +1,11 @@
-"""Make a trained model the bundled one. Usage: python tools/bundle_model.py WEIGHTS.safetensors"""
+"""Make a trained model the bundled one. Usage: python tools/bundle_model.py BOXES MASKS
+
+MASKS is BOXES with a mask head that was trained afterwards. The file keeps BOXES' record of its
+training, by which `eval` finds its dataset.
+"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from frcnn_cli.exporting.mask_branch import write_apart
@@ -10,7 +15,8 @@ from frcnn_cli.models.io.zoo import BUNDLED
 
 weights = Path(__file__).parents[1] / "weights" / f"{BUNDLED}.safetensors"
 graph = weights.with_suffix(".onnx")
-save_model(*load_model(Path(sys.argv[1])), weights, half=True)
+(_, boxes), (model, info) = (load_model(Path(name)) for name in sys.argv[1:])
+save_model(model, replace(info, training=boxes.training), weights, half=True)
 # From the rounded weights, so that the files hold the same model.
 print(export_onnx(*load_model(weights), graph, fused=False))
 write_apart(graph, graph)

@@ -28,6 +28,7 @@ def bench(
     ] = None,
     model: options.Model = None,
     runs: Annotated[int, typer.Option(min=1, help="Timed runs; medians are shown.")] = 10,
+    masks: Annotated[bool, typer.Option("--masks", help="Time the masks too.")] = False,
     as_json: options.Json = False,
     device: options.Device = "auto",
     engine: options.Engine = "auto",
@@ -51,7 +52,7 @@ def bench(
         raise FrcnnError(complaints[0])
     with tempfile.TemporaryDirectory() as folder:
         images = images or [save_stand_in(Path(folder))]
-        for timing in time_model(files, device, engine, precision, images, runs):
+        for timing in time_model(files, device, engine, precision, images, runs, masks):
             if as_json:
                 print(json.dumps({"model": files.name, **timing._asdict()}))
             else:

@@ -28,6 +28,9 @@ def export(
             show_default="any batch and size",
         ),
     ] = None,
+    masks: Annotated[
+        bool, typer.Option(help="Keep a mask head's output, which takes time.")
+    ] = True,
     half: Annotated[bool, typer.Option("--half", help="Layers in half precision.")] = False,
     int8: Annotated[bool, typer.Option("--int8", help="Heavy layers in 8 bits.")] = False,
     dataset: Annotated[
@@ -59,6 +62,7 @@ def export(
         onnx=onnx,
         out=out,
         shape=shape,
+        masks=masks,
         half=half,
         int8=int8,
         dataset=dataset,

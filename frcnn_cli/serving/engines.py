@@ -1,6 +1,5 @@
 """Choosing the back end that finishes a job soonest."""
 
-import dataclasses
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -151,8 +150,8 @@ def _open_weights(job: Job) -> Backend:
         map_large_blocks(True)
 
     from frcnn_cli.inference.backends.torch_backend import TorchBackend
+    from frcnn_cli.models.boxes_only import without_masks
     from frcnn_cli.models.io.model_file import load_any
-    from frcnn_cli.models.transfer import reconfigure
 
     model, info = load_any(job.files)
     if saves_memory and info.config.has_light_backbone:
@@ -165,9 +164,8 @@ def _open_weights(job: Job) -> Backend:
             return _open_export(job._replace(device=device), model, info)
         except (FrcnnError, OSError) as error:
             notice(f"Staying with PyTorch: {error}")
-    if info.config.masks and not job.masks:
-        info = dataclasses.replace(info, config=info.config.without_masks())
-        model = reconfigure(model, info.config, len(info.classes))
+    if not job.masks:
+        model, info = without_masks(model, info)
     long_job = job.images is None or job.images >= IMAGES_FOR_CPU_LAYERS
     graphs = job.engine == "cuda-graphs"
     if half and device == "cpu":

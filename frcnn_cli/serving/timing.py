@@ -4,6 +4,7 @@ import io
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -60,12 +61,13 @@ def time_model(
     precision: Precision,
     images: Sequence[Path],
     runs: int,
+    masks: bool = False,
 ) -> Iterator[Timing]:
     """The engine of a long job; then torch, if the first cannot show its stages."""
-    backend = open_backend(files, device, None, engine, precision, patient=True)
-    yield time_backend(backend, images, runs)
+    opened = partial(open_backend, files, device, None, precision=precision, masks=masks)
+    yield time_backend(backend := opened(engine, patient=True), images, runs)
     if engine == "auto" and files.weights and len(backend.stages()) == 1:
-        yield time_backend(open_backend(files, device, None, "torch", precision), images, runs)
+        yield time_backend(opened("torch"), images, runs)
 
 
 def time_backend(backend: Backend, images: Sequence[Path], runs: int) -> Timing:

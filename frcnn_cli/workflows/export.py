@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,12 +53,19 @@ class Export:
     exported_map: float | None = None
 
 
+class _Form(NamedTuple):
+    shape: Size | None
+    half: bool
+    masks: bool
+
+
 def export(
     model: NameOrPath | None = None,
     *,
     onnx: bool = True,
     out: NameOrPath | None = None,
     shape: arguments.Numbers | None = None,
+    masks: bool = True,
     half: bool = False,
     int8: bool = False,
     dataset: NameOrPath | Iterable[NameOrPath] | None = None,
@@ -81,7 +88,7 @@ def export(
     path = None if out is None else Path(out).expanduser()
     if path and (path.suffix.lower() != ".onnx" or path.is_dir()):
         raise UsageError(f"--out must be a file that ends in .onnx, which {path} is not.")
-    size = arguments.parse_shape(shape)
+    form = _Form(arguments.parse_shape(shape), half, masks)
     require_count("--limit", limit)
     require_device(device)
     datasets, image_folder = as_list("--dataset", dataset), existing_path("--images", images)
@@ -95,22 +102,22 @@ def export(
     test = _test_set(files, datasets, image_folder) if half or int8 else None
     if int8 and not test:
         raise UsageError("--int8 needs --dataset, to calibrate on and to measure its cost.")
-    if size and (half or int8):
+    if form.shape and (half or int8):
         notice("The cost in mAP is measured only without --shape, since test images vary in size.")
     elif half and not test:
         notice("Give --dataset to measure what half precision costs in mAP.")
     if (datasets or image_folder) and not (half or int8):
         notice("The dataset is not read: only --half and --int8 need one.")
     if not test:
-        return Export(*_write_graph(files, path, size, half, None))
+        return Export(*_write_graph(files, path, form, None))
 
     part, metric = test.first(limit), test.source.metric
     calibration = test.source.training_images().sample(CALIBRATION_IMAGES, 0) if int8 else None
     _protect(path, [*test.source.label_files, *part.paths, *(calibration or part).paths])
-    if size:
-        return Export(*_write_graph(files, path, size, half, calibration))
+    if form.shape:
+        return Export(*_write_graph(files, path, form, calibration))
     before = _map(files, part, metric, "cpu")
-    path, checked, matched = _write_graph(files, path, None, half, calibration)
+    path, checked, matched = _write_graph(files, path, form, calibration)
     after = _map(ModelFiles(str(path), None, path), part, metric, device)
     return Export(path, checked, matched, metric, before, after)
 
@@ -134,19 +141,21 @@ def _test_set(files: ModelFiles, datasets: list[str], images: Path | None) -> Te
 
 
 def _write_graph(
-    files: ModelFiles, out: Path | None, shape: Size | None, half: bool, calibration: Dataset | None
+    files: ModelFiles, out: Path | None, form: _Form, calibration: Dataset | None
 ) -> tuple[Path, int, int]:
     """The file, the detections checked, and those that matched. `calibration` asks for int8."""
     from frcnn_cli.exporting.onnx_file import export_onnx
+    from frcnn_cli.models.boxes_only import without_masks
     from frcnn_cli.models.io.model_file import load_any
 
-    model, info = load_any(files)
+    shape, half, masks = form
+    model, info = load_any(files) if masks else without_masks(*load_any(files))
     notice("Exporting, which takes about half a minute")
     path = out or new_run_folder("export") / "model.onnx"
     samples = _pixels(calibration, shape) if calibration else None
     agreement = export_onnx(model, info, path, half, samples, shape=shape)
     notice(f"ONNX Runtime gave {agreement.matched} of torch's {agreement.total} test detections.")
-    if not (shape or half or calibration or files.graph) and info.config.favours_onnx:
+    if masks and not (shape or half or calibration or files.graph) and info.config.favours_onnx:
         with suppress(OSError):  # A copy lets `detect` do without torch from now on.
             CachedGraph(files).store(path, info.config)
     return path, agreement.total, agreement.matched

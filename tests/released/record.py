@@ -1,7 +1,7 @@
 """Record what a release writes for each method: `methods-N.json.gz`, which the tests rebuild from.
 
 Run it from a scratch folder with that release's source on PYTHONPATH:
-python record.py FORMAT OUT_FOLDER BUNDLED_WEIGHTS_OF_FORMAT_1
+python record.py OUT_FOLDER
 """
 
 import contextlib
@@ -14,27 +14,24 @@ from pathlib import Path
 import safetensors.numpy
 import timm
 import torch
-from frcnn_cli.training.learner import Learner
 
 from frcnn_cli import Detector
 from frcnn_cli.cli.main import main
+from frcnn_cli.training import teacher
+from frcnn_cli.training.optimiser import OptimiserStep
+from frcnn_cli.training.run_folder import FORMAT_VERSION
 from tests.helpers import CAT, TINY_TRAINING, make_shapes
 
 seeded = runpy.run_path(str(Path(__file__).with_name("seeded.py")))["seeded"]
-version, out = int(sys.argv[1]), Path(sys.argv[2])
+path = Path(sys.argv[1], f"methods-{FORMAT_VERSION}.json.gz")
 cases = {"faster-rcnn": TINY_TRAINING, "from-bundled": ("--size", 96, "--device", "cpu")}
-if version > 1:
-    for arch in ("fast-rcnn", "sppnet", "rcnn", "rfcn", "one-stage"):
-        cases[arch] = ("--arch", arch, *TINY_TRAINING)
-    cases["unshared"] = ("--preset", "compact-faster-rcnn", "--unshared", *TINY_TRAINING)
-    cases["alternating"] = ("--schedule", "alternating", *TINY_TRAINING)
-    cases["scales"] = ("--arch", "fast-rcnn", "--scales", "64,96,128", *TINY_TRAINING)
-if version > 2:
-    from frcnn_cli.training import teacher
-
-    teacher.create_classifier = lambda *_, **more: timm.create_model("test_vit", depth=1, **more)
-    cases["from-format-1"] = ("--init", sys.argv[3], "--size", 96, "--device", "cpu")
-    cases["distilled"] = ("--preset", "distilled", *TINY_TRAINING)
+for arch in ("fast-rcnn", "sppnet", "rcnn", "rfcn", "one-stage", "cascade-rcnn"):
+    cases[arch] = ("--arch", arch, *TINY_TRAINING)
+cases["unshared"] = ("--preset", "compact-faster-rcnn", "--unshared", *TINY_TRAINING)
+cases["alternating"] = ("--schedule", "alternating", *TINY_TRAINING)
+cases["scales"] = ("--arch", "fast-rcnn", "--scales", "64,96,128", *TINY_TRAINING)
+cases["distilled"] = ("--preset", "distilled", *TINY_TRAINING)
+teacher.create_classifier = lambda *_, **more: timm.create_model("test_vit", depth=1, **more)
 
 
 def shapes_of(state):
@@ -49,7 +46,8 @@ def unfinished(learner, checkpoint):
     names = {weight: name for name, weight in learner.model.named_parameters()}
     groups = learner.optimizer.param_groups
     return {
-        "state": saved["state"] | {"log": []},
+        "format_version": saved["format_version"],
+        "state": saved["state"] | {"log": [], "best_detections": None},
         "shapes": shapes_of(saved["learner"]["model"]),
         "imitation": shapes_of(saved["learner"].get("imitation", {})),
         "param_groups": saved["learner"]["optimizer"]["param_groups"],
@@ -58,30 +56,30 @@ def unfinished(learner, checkpoint):
 
 
 def record(run, options):
-    found, real_step = {}, Learner.step
+    found, real_step = {}, OptimiserStep.step
 
     def step(learner, *arguments):
         if not found.get("checkpoint") and (run / "checkpoint.pt").exists():
             found["checkpoint"] = unfinished(learner, run / "checkpoint.pt")
         return real_step(learner, *arguments)
 
-    Learner.step = step
+    OptimiserStep.step = step
     words = ("train", "--dataset", "shapes", "--epochs", 2, "--out", run, *options)
     sys.argv = ["frcnn", *map(str, words)]
     with contextlib.suppress(SystemExit):
         main()
-    Learner.step = real_step
+    OptimiserStep.step = real_step
     with safetensors.safe_open(run / "best.safetensors", "numpy") as file:
         metadata = file.metadata()
     shapes = shapes_of(safetensors.numpy.load_file(run / "best.safetensors"))
     weights = {name: seeded(name, shape) for name, shape in shapes.items()}
     safetensors.numpy.save_file(weights, "m.safetensors", metadata)
     cat = Detector("m.safetensors", score=0, device="cpu", expected_images=1)(CAT)[:3].to_dict()
-    config = json.loads((run / "config.json").read_text()) | {"dataset": None}
+    config = json.loads((run / "config.json").read_text()) | {"datasets": None}
     config["init"] = config["init"] and Path(config["init"]).name
     return found | {"metadata": metadata, "shapes": shapes, "cat": cat, "config": config}
 
 
 make_shapes(Path("shapes"), 40)
 text = json.dumps({name: record(Path(name), options) for name, options in cases.items()})
-(out / f"methods-{version}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+path.write_bytes(gzip.compress(text.encode(), mtime=0))

@@ -66,14 +66,16 @@ def write_checkpoint(path, layout):
         "scaler": {},
         "imitation": tensors(layout["imitation"]),
     }
-    torch.save({"state": layout["state"], "learner": learner}, path)
+    version = {key: layout[key] for key in ("format_version",) if key in layout}
+    torch.save({"state": layout["state"], "learner": learner} | version, path)
 
 
 def test_an_unfinished_run_resumes_with_its_moments_on_the_right_weights(
     frcnn, shapes, tmp_path, monkeypatch, record
 ):
     run, checked, real_step = RunFolder(tmp_path / "run"), [], OptimiserStep.step
-    save_json(run.config_file, record["config"] | {"dataset": str(shapes)})
+    places = {"dataset": str(shapes), "datasets": [str(shapes)]}
+    save_json(run.config_file, {key: places.get(key, old) for key, old in record["config"].items()})
     write_checkpoint(run.checkpoint_file, record["checkpoint"])
 
     def one_step(self, *arguments):

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -5,6 +7,7 @@ from PIL import Image
 from frcnn_cli import Detector
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.exporting.agreement import compare
+from frcnn_cli.exporting.mask_branch import write_joined
 from frcnn_cli.inference.backends import onnx_backend
 from frcnn_cli.models.io.zoo import WEIGHTS, locate
 from tests.helpers import ASTRONAUT, CAT, pixels_of
@@ -37,6 +40,27 @@ def test_a_blank_image_is_empty_at_every_place_in_a_batch(graph, network, shade)
     outputs = [detector.backend.run(images) for detector in (graph, network)]
     assert compare(*outputs).share == 1
     assert (outputs[0]["scores"][:, 0] > 0.5).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("engine", ["onnx", "torch"])
+def test_masks_come_only_when_asked_for_and_move_no_box(graph, engine):
+    plain, outlined = graph(CAT), Detector(device="cpu", engine=engine, masks=True)(CAT)
+    assert not plain.has_masks and "masks" not in graph.backend.run(pixels_of(CAT, (64, 64))[None])
+    np.testing.assert_allclose(outlined.boxes, plain.boxes, atol=0.01)
+    (mask,), box_area = outlined.masks, np.prod(plain.boxes[0, 2:] - plain.boxes[0, :2])
+    assert 0.5 * box_area < mask.sum() < 0.95 * box_area
+
+
+def test_a_user_s_graph_runs_its_mask_branch_only_when_asked(graph, tmp_path):
+    write_joined(locate(None).graph, whole := tmp_path / "whole.onnx")
+    images = pixels_of(CAT, (320, 240))[None]
+    weights = Detector(device="cpu", engine="torch", masks=True).backend.run(images)
+    assert (
+        compare(weights, Detector(whole, device="cpu", masks=True).backend.run(images)).share == 1
+    )
+    assert Detector(whole, device="cpu").backend.info == graph.backend.info
+    with pytest.raises(FrcnnError, match="no mask head"):
+        Detector(shutil.copy(locate(None).graph, "boxes.onnx"), masks=True)
 
 
 def test_paths_images_and_arrays_give_the_same(graph):

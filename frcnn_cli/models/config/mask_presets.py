@@ -12,12 +12,13 @@ from frcnn_cli.models.config.presets import (
 )
 
 LIGHT_MASK_HEAD = MaskHeadConfig(
-    RoIAlignConfig(size=14, samples=1, levels=1),
+    RoIAlignConfig(size=14, samples=1),
     width=48,
     convolutions=3,
-    batch_norm=True,
+    backbone_levels=2,
+    dilated=True,
     class_specific=False,
-    regions=8,
+    regions=16,
 )
 
 COMPACT_MASK = with_mask_head(COMPACT, LIGHT_MASK_HEAD)
