@@ -1,6 +1,8 @@
 """`frcnn detect` and the Python API on everyday inputs, beside torchvision's MobileNet-320.
 
-Usage: python -m benchmarks.everyday [CASE...]
+Usage: python -m benchmarks.everyday [ROW...]
+
+A row is named as in the tables. `features` stands for all those of `benchmarks.features`.
 
 The inputs are made from VOC 2007 test photos. frcnn is timed as a whole process; the peer only once
 it is loaded and warm, and in the quicker of two ways: all cores on each image, or an image a core.
@@ -22,6 +24,7 @@ from PIL import Image
 from torchvision.io import decode_image, write_jpeg
 from torchvision.utils import draw_bounding_boxes
 
+from benchmarks import features
 from benchmarks.seeded import seeded_detector
 from frcnn_cli import Detector
 from frcnn_cli.data.media.video import Frame
@@ -156,11 +159,29 @@ def api_rates(photos, peer):
 
 def main():
     reuse_freed_memory()
+    added = [*features.JOBS, *features.PARTS]
+    rows = [*CASES, "api", *added]
+    names = [
+        row for word in sys.argv[1:] or rows for row in (added if word == "features" else [word])
+    ]
+    if unknown := set(names).difference(rows):
+        sys.exit(f"There is no row '{min(unknown)}'. The rows are: {', '.join(rows)}.")
     test = open_source("voc2007").load("test").sample(1000, 1)
     photos = [test.path(image) for image in range(len(test))]
+    print(f"{usable_cores()} cores")
+    for table, own in (
+        (report_cases, [*CASES, "api"]),
+        (features.report_jobs, features.JOBS),
+        (features.report_parts, features.PARTS),
+    ):
+        if chosen := [name for name in names if name in own]:
+            table(chosen, photos)
+
+
+def report_cases(names, photos):
     peer = Peer(photos)
-    print(f"{usable_cores()} cores\n| Images a second | frcnn | torchvision | Ratio |")
-    for name in sys.argv[1:] or [*CASES, "api"]:
+    print("| Images a second | frcnn | torchvision | Ratio |")
+    for name in names:
         if name == "api":
             report(name, *api_rates(photos[:PEER_IMAGES], peer))
             continue

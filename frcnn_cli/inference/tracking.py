@@ -1,5 +1,6 @@
 """Steady ids and classes for the objects of a video, by trackforge's ByteTrack."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,13 @@ WEAKEST_SCORE = 0.1
 """From here up, a detection below the user's threshold still keeps its track going."""
 MEMORY_SECONDS = 1.5
 """How long an object may be hidden and keep its id."""
-LEAST_IOU = 0.15
+LEAST_IOU = 0.02
+"""Low, since a new track knows no speed yet. The best overlaps are paired first."""
+FAST = 0.3
+"""In frames' breadths a second. A box smaller than such a step is grown for matching, as in C-BIoU,
+so that it still meets its past. Growing large ones too would swap neighbours."""
+_MOST_GROWTH = 3
+_LEAST_HALF_LIFE = 10
 LOOKAHEAD = 5
 """The frames that a recording's results wait for, since a sliver at the edge is often misnamed."""
 _LEAST_MEMORY_STEPS = 2
@@ -24,10 +31,15 @@ _STRONG, _WEAK = 1.0, 0.25
 
 @dataclass
 class _Votes:
-    """A track's sum of scores under each class."""
+    """A track's sum of scores under each class. Old ones fade, in case it has changed hands."""
 
     sums: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
     last_step: int = 0
+
+    def add(self, class_id: int, score: float, fading: float) -> None:
+        for key in self.sums:
+            self.sums[key] *= fading
+        self.sums[class_id] += score
 
     @property
     def winner(self) -> int:
@@ -45,8 +57,7 @@ class Tracker:
 
         self._interval = max(interval, _SHORTEST_STEP)
         self._memory = max(_LEAST_MEMORY_STEPS, round(MEMORY_SECONDS / self._interval))
-        # Boxes are matched with a margin, as in C-BIoU, so that a fast one still meets its past.
-        self._margin = float(np.clip(5 * interval, 0.3, 1))
+        self._fading = 0.5 ** (1 / max(_LEAST_HALF_LIFE, self._memory))
         between = (_STRONG + _WEAK) / 2
         self._tracks = BYTETRACK(between, self._memory, 1 - LEAST_IOU, between)
         self._votes: dict[int, _Votes] = {}
@@ -76,7 +87,9 @@ class Tracker:
     def _update(self, found: FrameDetections, score: float) -> FrameDetections:
         self._advance_to(found.time)
         is_strong = found.scores >= score
-        margins = self._margin * box_sides(found.boxes).clip(min=1)
+        sides = box_sides(found.boxes)
+        step = FAST * self._interval * math.sqrt(found.width * found.height)
+        margins = (np.clip(step, sides, _MOST_GROWTH * sides).clip(min=1) - sides) / 2
         boxes = to_xywh(found.boxes + np.hstack([-margins, margins])).tolist()
         strengths = np.where(is_strong, _STRONG, _WEAK).tolist()
         matches = self._tracks.update([(*each, 0) for each in zip(boxes, strengths, strict=True)])
@@ -84,7 +97,7 @@ class Tracker:
         for track_id, *_, row in matches:
             if row is not None:
                 votes = self._votes.setdefault(track_id, _Votes())
-                votes.sums[class_ids[row]] += float(found.scores[row])
+                votes.add(class_ids[row], float(found.scores[row]), self._fading)
                 ids[row], votes.last_step = track_id, self._step
         tracked = replace(found, extras=found.extras | {TRACK_IDS: ids})
         return cast(FrameDetections, tracked[is_strong])

@@ -42,5 +42,6 @@ def class_colours(classes: Sequence[str]) -> list[Colour]:
     return [class_colour(own[at] if at in own else next(free)) for at in range(len(classes))]
 
 
-def ink_on(colour: Colour) -> str:
-    return "black" if 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2] > 140 else "white"
+def ink_on(colour: Colour) -> Colour:
+    is_light = 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2] > 140
+    return (0, 0, 0) if is_light else (255, 255, 255)

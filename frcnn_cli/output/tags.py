@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
+from itertools import dropwhile
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from frcnn_cli.frames import TRACK_IDS
 from frcnn_cli.geometry import Array, box_sides, shared_area
 from frcnn_cli.output.colours import Colour, class_colours, ink_on
 from frcnn_cli.output.fonts import lettering
+
+Rectangle = tuple[float, float, float, float]
 
 LEAST_TEXT_SIZE = 11
 MOST_TAGS = 100
@@ -31,23 +35,22 @@ class Tag(NamedTuple):
     words: list[Image.Image]
     margin: int
     colour: Colour
+    size: tuple[int, int]
 
     @staticmethod
     def of(words: Sequence[str], text_size: int, colour: Colour) -> "Tag":
         margin = max(1, text_size // 6)
         height = text_size + 2 * margin
-        return Tag([lettering(word, text_size, height) for word in words], margin + 1, colour)
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return sum(word.width for word in self.words) + 2 * self.margin, self.words[0].height
+        masks = [lettering(word, text_size, height) for word in words]
+        width = sum(mask.width for mask in masks) + 2 * (margin + 1)
+        return Tag(masks, margin + 1, colour, (width, height))
 
     def paint(self, canvas: Image.Image, left: int, top: int) -> None:
-        width, height = self.size
-        canvas.paste(self.colour, (left, top, left + width, top + height))
+        (width, height), pen, ink = self.size, ImageDraw.Draw(canvas), ink_on(self.colour)
+        pen.rectangle((left, top, left + width - 1, top + height - 1), self.colour)
         left += self.margin
         for word in self.words:
-            canvas.paste(ink_on(self.colour), (left, top), word)
+            pen.bitmap((left, top), word, ink)
             left += word.width
 
 
@@ -73,6 +76,7 @@ def draw_tags(canvas: Image.Image, found: Detections, text_size: int, scores: bo
     wordings = _wordings(found, scores) if len(found) <= MOST_TAGS else []
     forms = [(wordings[0], text_size), *((each, small) for each in wordings)] if wordings else []
 
+    @cache
     def tag(row: int, form: int) -> Tag:
         return Tag.of(forms[form][0][row], forms[form][1], colours[found.class_ids[row]])
 
@@ -80,15 +84,17 @@ def draw_tags(canvas: Image.Image, found: Detections, text_size: int, scores: bo
         sizes = np.array([tag(row, form).size for row in range(len(found))])
         return bool((sizes.prod(axis=1) > MOST_CLUTTER * areas).mean() > 0.5)
 
-    fitting = [form for form in range(len(forms)) if len(found) < CROWD or not is_clutter(form)]
-    layout, named = TagLayout(found.boxes, canvas.size), set()
+    fitting = list(
+        dropwhile(is_clutter, range(len(forms))) if len(found) >= CROWD else range(len(forms))
+    )
+    layout, labels, named = TagLayout(found.boxes, canvas.size), found.labels, 0
     for row in range(len(found) if fitting else 0):  # The best detections choose first.
         for form in fitting:
             if corner := layout.place(row, (each := tag(row, form)).size):
                 each.paint(canvas, *corner)
-                named |= {row} if forms[form][0][row][0] == _name(found.labels[row]) else set()
+                named += forms[form][0][row][0] == _name(labels[row])
                 break
-    if len(named) < len(found):
+    if named < len(found):
         _draw_legend(canvas, found, layout)
 
 
@@ -96,36 +102,44 @@ class TagLayout:
     """Hands out places for tags, such that they hide little of any box and none of each other."""
 
     def __init__(self, boxes: Array, size: tuple[int, int]) -> None:
-        self.boxes, self.size = boxes.astype(float), size
-        self.spare = MOST_COVERED * box_sides(self.boxes).prod(axis=1)
-        self.taken = np.zeros((0, 4))
+        self.boxes, self.size = boxes.tolist(), size
+        self.spare = (MOST_COVERED * box_sides(boxes).prod(axis=1)).tolist()
+        self.taken: list[Rectangle] = []
 
     def place(self, row: int, size: tuple[int, int]) -> tuple[int, int] | None:
         """The top left corner of the first free place along the box's top and bottom edges."""
-        (x1, y1, x2, y2), (width, height) = self.boxes[row].tolist(), size
-        lefts = [max(0, min(left, self.size[0] - width)) for left in (x1, x2 - width)]
-        tops = (y1 - height, y1, y2, y2 - height)
-        tops_inside = [top for top in tops if 0 <= top <= self.size[1] - height]
-        corners = np.array([(left, top) for left in lefts for top in tops_inside]).reshape(-1, 2)
-        places = np.hstack([corners.round(), corners.round() + size])
-        hidden = shared_area(places[:, None], self.boxes)
-        free = (hidden <= self.spare).all(axis=1)
-        free &= ~shared_area(places[:, None], self.taken).any(axis=1)
-        if not free.any():
-            return None
-        best = int(free.argmax())
-        self.spare -= hidden[best]
-        self.taken = np.vstack([self.taken, places[best]])
-        return int(places[best, 0]), int(places[best, 1])
+        (x1, y1, x2, y2), (width, height) = map(round, self.boxes[row]), size
+        for left in dict.fromkeys(max(0, min(x, self.size[0] - width)) for x in (x1, x2 - width)):
+            for top in (y1 - height, y1, y2, y2 - height):
+                place = left, top, left + width, top + height
+                if top < 0 or place[3] > self.size[1] or _hidden(self.taken, place):
+                    continue
+                hidden = _hidden(self.boxes, place)
+                if all(area <= self.spare[at] for at, area in hidden):
+                    for at, area in hidden:
+                        self.spare[at] -= area
+                    self.taken.append(place)
+                    return left, top
+        return None
 
     def emptiest_corner(self, size: tuple[int, int]) -> tuple[int, int]:
         right, bottom = (max(0, whole - own) for whole, own in zip(self.size, size, strict=True))
         corners = np.array([(0, 0), (right, 0), (0, bottom), (right, bottom)])
-        things = np.vstack([self.boxes, self.taken])
+        things = np.array([*self.boxes, *self.taken])
         hidden = shared_area(np.hstack([corners, corners + size])[:, None], things)
         shares = hidden / box_sides(things).prod(axis=1).clip(min=1)
         left, top = corners[shares.sum(axis=1).argmin()].tolist()
         return left, top
+
+
+def _hidden(boxes: Sequence[Rectangle], place: Rectangle) -> list[tuple[int, float]]:
+    """The boxes under `place`, and by what area. For so few, NumPy is slower."""
+    left, top, right, bottom = place
+    return [
+        (at, (min(x2, right) - max(x1, left)) * (min(y2, bottom) - max(y1, top)))
+        for at, (x1, y1, x2, y2) in enumerate(boxes)
+        if x1 < right and left < x2 and y1 < bottom and top < y2
+    ]
 
 
 def _draw_legend(canvas: Image.Image, found: Detections, layout: TagLayout) -> None:
