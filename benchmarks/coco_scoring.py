@@ -27,8 +27,8 @@ truth = COCO(sys.argv[1])
 evaluation = COCOeval(truth, truth.loadRes(sys.argv[2]), sys.argv[3])
 evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
 """
-COPIES = 24
-"""Of the 210 images that have masks, to make a set of the size of COCO's val2017."""
+COPIES = 12
+"""Of the 210 images that have masks, to make a set half the size of COCO's val2017."""
 
 
 def as_coco(dataset, masks=False):
@@ -102,11 +102,11 @@ def features(test, folder):
     both_ways(title, dataset=truth, detections=results, **masks, min_precision=0.95)
     measure(f"{title}, pycocotools", "-c", PEER, truth, results, "segm")
 
-    few = {"dataset": "voc2007", "limit": 50}
-    both_ways("One model, 50 images", **few, min_precision=0.95)
+    few = {"dataset": "voc2007", "limit": 30}
+    both_ways("One model, 30 images", **few, min_precision=0.95)
     both_ways("With --report", **few, report=True, out=folder)
     both_ways("Two models compared", **few, model=["voc-compact"] * 2)
-    both_ways("With --tile, 10 images", dataset="voc2007", limit=10, tile=True)
+    both_ways("With --tile, 5 images", dataset="voc2007", limit=5, tile=True)
 
 
 def main():

@@ -30,7 +30,7 @@ from frcnn_cli.errors import FrcnnError, UsageError
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
+def no_collection() -> Iterator[None]:
     """Readers make millions of tuples, which the cycle collector would scan again and again."""
     was_on = gc.isenabled()
     gc.disable()
@@ -110,7 +110,7 @@ class Source:
             raise UsageError(
                 f"{self.locator} has no split '{split}'. It has: {', '.join(sorted(self.splits))}."
             )
-        with _no_collection():
+        with no_collection():
             raw = read()
             return build_dataset(raw, self.classes or _classes_of([raw]), decode)
 
@@ -191,7 +191,7 @@ def open_source(typed: str, images: Path | None = None, among_others: bool = Fal
         )
     is_among_labels = holds_labels(path.parent.name) and not signature((path.parent.name,))
     try:
-        with _no_collection():
+        with no_collection():
             root = path if path.is_dir() else path.parents[is_among_labels]
             tree = Tree(root, images, among_others)
             format_name, reading = (

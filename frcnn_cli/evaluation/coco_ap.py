@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frcnn_cli.data.dataset import Dataset
+from frcnn_cli.data.sources import no_collection
 from frcnn_cli.evaluation.matches import NOTHING, Matches, ignored_objects
 from frcnn_cli.evaluation.results import MASK_AP, Score, has_masks
 from frcnn_cli.evaluation.segmentations import as_rles, true_rles
@@ -62,6 +63,7 @@ class CocoEvaluation:
     def ap50_by_class(self) -> dict[str, float]:
         return self._by_class(self._curves[0][_IOU_50, ..., 0])
 
+    @no_collection()
     def matches(self, ious: Sequence[float], limit: int | None = None) -> list[Matches]:
         """One for each IoU, of the best `limit` detections of each image and class."""
         evaluator = self._evaluator()

@@ -8,25 +8,22 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from frcnn_cli.console import counted
 from frcnn_cli.data.class_names import match_classes
 from frcnn_cli.data.dataset import Dataset
 from frcnn_cli.data.formats.coco import id_text
+from frcnn_cli.data.sources import no_collection
 from frcnn_cli.data.text import parse_number, read_lines
 from frcnn_cli.data.tree import walk_files
 from frcnn_cli.errors import FrcnnError
 from frcnn_cli.evaluation.coco_results import HEADER_KEY, CocoResult, Header, category_names
 from frcnn_cli.evaluation.image_index import ImageIndex
 from frcnn_cli.evaluation.image_matching import NOWHERE, SavedImage, match_images
-from frcnn_cli.evaluation.results import MASK_AP, RESULT, Predictions, with_masks
+from frcnn_cli.evaluation.results import RESULT, Predictions
+from frcnn_cli.evaluation.saved_masks import SavedMasks
 from frcnn_cli.evaluation.saved_records import Box, checked, json_records, left_out, starts_with
 from frcnn_cli.evaluation.segmentations import (
     MaskedImages,
-    as_rles,
-    bounds_and_areas,
-    saved_run_lengths,
 )
 
 _COMP4_NAME = re.compile(r"comp\d.*?_det_[a-z]+_(.+)\.txt", re.IGNORECASE)
@@ -67,10 +64,7 @@ class SavedDetections:
     """Each class's label; in COCO results, each category id's."""
     rows: list[tuple[int, int, Box, float]] = field(default_factory=list)
     """As `RESULT`, indexing `images` and `classes`."""
-    masks: dict[int, Any] = field(default_factory=dict)
-    """By row, each segmentation as it was written."""
-    boxless: list[int] = field(default_factory=list)
-    """The rows that have a mask alone."""
+    masks: SavedMasks = field(default_factory=SavedMasks)
     is_coco: bool = False
     lists_images: bool = False
     """It names every image that was looked at, and not only those with a detection."""
@@ -79,6 +73,7 @@ class SavedDetections:
     _by_id: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
+    @no_collection()
     def read(path: Path) -> "SavedDetections":
         saved = SavedDetections(path)
         files = walk_files(path) if path.is_dir() else [path]
@@ -91,7 +86,7 @@ class SavedDetections:
 
     def _add(self, image: int, name: str, box: Box, score: float, mask: Any = None) -> None:
         if mask:
-            self.masks[len(self.rows)] = mask
+            self.masks.written[len(self.rows)] = mask
         self.rows.append((image, self.classes.setdefault(name, len(self.classes)), box, score))
 
     def _image_with_id(self, id: str, digest: str | None = None) -> int:
@@ -141,7 +136,7 @@ class SavedDetections:
                 self._image_with_id(id, digest)
         for each in checked(records, list[CocoResult], place):
             if not each.bbox and each.segmentation:
-                self.boxless.append(len(self.rows))
+                self.masks.boxless.append(len(self.rows))
             elif len(each.bbox) != 4:
                 raise FrcnnError(
                     f"{place}: not a list of detections: one of image {each.image_id} has "
@@ -183,8 +178,8 @@ class SavedDetections:
                 "No detection has a low score; AP is higher from a list cut at 0.01 (--score 0.01)."
             )
         table["image"] = np.array(images, dtype=np.int64)[table["image"]]
-        if masks or self.boxless:
-            table = self._with_masks(table, dataset)
+        if masks or self.masks.boxless:
+            table = self.masks.added_to(table, dataset, self.path)
         table = table[table["image"] != NOWHERE]
         if self.lists_images:
             covered = np.setdiff1d(images, [NOWHERE])
@@ -194,22 +189,6 @@ class SavedDetections:
             dataset, table["image"] = dataset.subset(covered), covered.searchsorted(table["image"])
         is_ours = self.header.is_ours if self.header else any(each.digest for each in self.images)
         return MatchedDetections(dataset, Predictions(table, classes, is_ours), self.notes + notes)
-
-    def _with_masks(self, table: NDArray[np.void], dataset: Dataset) -> NDArray[np.void]:
-        rows = np.flatnonzero(table["image"] != NOWHERE).tolist()
-        if lacking := sum(row not in self.masks for row in rows):
-            raise FrcnnError(
-                f"{self.path}: {lacking:,} of {counted(len(rows), 'detection')} have no mask. "
-                f"`detect --masks` and `eval --metric {MASK_AP} --save-results` save them."
-            )
-        table, sizes = with_masks(table, [None] * len(table)), dataset.sizes.tolist()
-        for row, image in zip(rows, table["image"][rows].tolist(), strict=True):
-            place = f"{self.path}, image {dataset.ids[image]}"
-            table["mask"][row] = saved_run_lengths(self.masks[row], sizes[image], place)
-        boxless = np.intersect1d(rows, self.boxless).astype(np.int64)
-        rles = as_rles(dataset, table["image"][boxless], table["mask"][boxless])
-        table["box"][boxless], table["area"][boxless] = bounds_and_areas(rles)
-        return table
 
     def _class_names(self, dataset: Dataset) -> tuple[str, ...]:
         if not (self.is_coco and self.classes):

@@ -1,4 +1,4 @@
-"""Masks for scoring, always as COCO's run lengths: the labels', and those of saved results."""
+"""Masks for scoring, always as COCO's run lengths, and which images they allow to be judged."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from frcnn_cli.console import counted
 from frcnn_cli.data.dataset import Dataset
-from frcnn_cli.errors import FrcnnError
-from frcnn_cli.geometry import Array, to_xywh
+from frcnn_cli.geometry import to_xywh
 
 Rle = dict[str, Any]
 
@@ -62,26 +61,3 @@ def sized_by_masks(dataset: Dataset) -> Dataset:
     objects = dataset.objects.copy()
     objects["area"] = mask.area(true_rles(dataset))
     return replace(dataset, objects=objects)
-
-
-def bounds_and_areas(rles: list[Rle]) -> tuple[Array, Array]:
-    """`[N, 4]` corners and `[N]` pixel counts."""
-    boxes = np.reshape(mask.toBbox(rles), (-1, 4))
-    return np.concatenate([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1), mask.area(rles)
-
-
-def saved_run_lengths(segmentation: Any, size: tuple[int, int], place: object) -> str:
-    """From any of COCO's three forms, for an image of this width and height."""
-    width, height = size
-    try:
-        if isinstance(segmentation, list):
-            return mask.merge(mask.frPyObjects(segmentation, height, width))["counts"].decode()
-        if list(stated := segmentation["size"]) != [height, width]:
-            raise FrcnnError(
-                f"{place}: a mask is {stated[1]}x{stated[0]}, and its image {width}x{height}."
-            )
-        mask.area(segmentation)  # Refuses runs that are malformed, or overflow the image.
-        counts = segmentation["counts"]
-        return counts if isinstance(counts, str) else mask.rle_to_string(segmentation)
-    except (ValueError, TypeError, LookupError, OverflowError) as error:
-        raise FrcnnError(f"{place}: a mask is neither run lengths nor polygons: {error}") from None

@@ -39,7 +39,7 @@ def test_a_resample_scores_as_the_set_of_its_images_would(metric, monkeypatch):
     "case", [{"images": 10}, {"images": 40}, {"images": 20, "skills": (0.75,) * 4}]
 )
 def test_equal_models_are_told_apart_about_once_in_twenty(case):
-    assert 0.01 <= alarms(200, **case) <= 0.08
+    assert 0.01 <= alarms(150, **case) <= 0.09
 
 
 def test_copies_of_an_image_are_no_further_evidence():

@@ -115,7 +115,7 @@ def test_no_detections_score_zero_and_can_be_saved():
 @pytest.mark.parametrize(
     ("segmentation", "complaint"),
     [
-        (None, "1 of 1 detection have no mask"),
+        (None, "no mask in 1 of 1 detection"),
         ({"size": [30, 40], "counts": "11"}, "a mask is 40x30, and its image 400x300"),
         ({"size": [HEIGHT, WIDTH], "counts": "é"}, "neither run lengths nor polygons"),
         ({"size": [HEIGHT, WIDTH], "counts": [5, 10**6]}, "neither run lengths nor polygons"),
@@ -127,6 +127,13 @@ def test_no_detections_score_zero_and_can_be_saved():
 def test_bad_masks_are_named(segmentation, complaint):
     with pytest.raises(FrcnnError, match=complaint):
         score([square(0)], [square(0, score=1, segmentation=segmentation)])
+
+
+def test_masks_in_an_image_of_unknown_size_are_refused():
+    labels = coco_labels([square(0)]) | {"images": [{"id": 1}]}
+    found = save_json(Path("found.json"), [square(0, score=1)])
+    with pytest.raises(FrcnnError, match="size of"):
+        evaluate(detections=found, dataset=save_json(Path("truth.json"), labels), metric=METRIC)
 
 
 def test_labels_without_masks_are_refused():
