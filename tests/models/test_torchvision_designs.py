@@ -132,7 +132,7 @@ def test_the_named_files_and_figures_are_torchvisions():
 def test_a_mask_rcnn_with_old_keys_own_classes_and_another_hidden_width():
     theirs = seeded.build("coco-mask-rcnn", 3, **SIDES, **FEWER)
     theirs.roi_heads.mask_predictor = MaskRCNNPredictor(256, 96, 3)
-    seeded.seed_weights(theirs, [CAT])
+    seeded.seed_weights(theirs, [CAT]).roi_heads.box_predictor.cls_score.bias.data.zero_()
     state = {
         re.sub(r"mask_head\.(\d)\.0", lambda key: f"mask_head.mask_fcn{int(key[1]) + 1}", key): each
         for key, each in theirs.state_dict().items()

@@ -9,11 +9,14 @@ from torch import Tensor, nn
 
 from frcnn_cli.machine import has_native_bfloat16
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.detectors.ssd import SSD
 from frcnn_cli.models.heads.region_networks import RegionNetwork
 from frcnn_cli.models.layers.blocks import layers_in, runs_in_order
 
 WINOGRAD_CHANNELS = range(64, 257)
 """With fewer, the transforms cost more than they save. With more, the filters fill the memory."""
+SSD_WINOGRAD_CHANNELS = range(64, 1025)
+"""Half of SSD300's work is in a few wider layers, which repay that memory."""
 INPUTS_PER_SLICE = 1792
 """About the deepest 1x1 convolution whose weights oneDNN still keeps in cache."""
 
@@ -89,12 +92,12 @@ class WinogradConv(nn.Module):
         )
 
     @staticmethod
-    def suits(conv: nn.Conv2d, activation: str) -> bool:
+    def suits(conv: nn.Conv2d, activation: str, channels: range = WINOGRAD_CHANNELS) -> bool:
         shape = (conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups)
         return (
             shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
-            and conv.in_channels in WINOGRAD_CHANNELS
-            and conv.out_channels >= WINOGRAD_CHANNELS.start
+            and conv.in_channels in channels
+            and conv.out_channels >= channels.start
             and activation in ("none", "relu")
             and conv.weight.dtype == torch.float32  # Its transforms would magnify 16 bits' errors.
         )
@@ -133,8 +136,8 @@ class ResidualBlock(nn.Module):
         return self.last(hidden).add_(shortcut).relu_()
 
 
-def _fast_conv(conv: nn.Conv2d, activation: str) -> nn.Module:
-    if WinogradConv.suits(conv, activation):
+def _fast_conv(conv: nn.Conv2d, activation: str, channels: range = WINOGRAD_CHANNELS) -> nn.Module:
+    if WinogradConv.suits(conv, activation, channels):
         return WinogradConv(conv, activation)
     spacing = (conv.padding, conv.stride, conv.dilation)
     return PackedConv(conv.weight, conv.bias, conv.groups, spacing, activation)
@@ -154,16 +157,25 @@ def speed_up(model: DetectionModel) -> DetectionModel:
             setattr(parent, name, SlicedLinear(layer))
         elif ResidualBlock.suits(layer):
             setattr(parent, name, ResidualBlock(layer))
+    on_large_maps = _on_large_maps(model) if isinstance(model, SSD) else set()
     for parent, name, layer in layers_in(model):
         if type(layer) is not nn.Conv2d or layer.padding_mode != "zeros":
             continue
         activation, follower = _activation_after(layer, parent)
         can_pack = has_onednn and not isinstance(layer.padding, str)
-        if can_pack or WinogradConv.suits(layer, activation):
-            setattr(parent, name, _fast_conv(layer, activation))
+        channels = SSD_WINOGRAD_CHANNELS if layer in on_large_maps else WINOGRAD_CHANNELS
+        if can_pack or WinogradConv.suits(layer, activation, channels):
+            setattr(parent, name, _fast_conv(layer, activation, channels))
             if follower:
                 setattr(parent, follower, nn.Identity())
     return model
+
+
+def _on_large_maps(model: SSD) -> set[nn.Module]:
+    """The backbone's layers, and the class predictors that read its maps."""
+    predictors = list(model.get_submodule("head.classes").children())
+    parts = [model.trunk, *predictors[: len(model.trunk.spec.strides)]]
+    return {layer for part in parts for layer in part.modules()}
 
 
 def _activation_after(layer: nn.Module, parent: nn.Module) -> tuple[str, str | None]:

@@ -21,6 +21,7 @@ from frcnn_cli.models.config.trunk import (
     SSD_REDUCED_MOBILENET,
     SSD_VGG,
 )
+from frcnn_cli.models.layers.squeeze_excite import with_portable_gates
 
 # timm warns of the classifier weights that a feature extractor leaves out.
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
@@ -95,7 +96,7 @@ def create_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
             create_classifier("vgg16.tv_in1k", True).state_dict() if pretrained else None
         )
     if config.name in (SSD_MOBILENET, SSD_REDUCED_MOBILENET):
-        return mobilenet_maps(config.name == SSD_REDUCED_MOBILENET)
+        return with_portable_gates(mobilenet_maps(config.name == SSD_REDUCED_MOBILENET))
     if config.name not in CLASSIC_BACKBONES:
         return _timm_extractor(config, pretrained)
     if config.strides != (16,):
@@ -117,7 +118,7 @@ def _torchvision_extractor(config: BackboneConfig) -> nn.Module:
     """These backbones come with foreign checkpoints, which bring the weights."""
     if config.name not in torchvision.models.list_models(torchvision.models):
         raise UsageError(f"'{config.name}' is not a torchvision classifier.")
-    classifier = torchvision.models.get_model(config.name)
+    classifier = with_portable_gates(torchvision.models.get_model(config.name))
     return _TappedLayers(getattr(classifier, "features", classifier), config.torchvision_layers)
 
 

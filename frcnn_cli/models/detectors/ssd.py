@@ -40,10 +40,15 @@ class SSD(DenseDetector):
     ) -> Prediction:
         """NMS over each class's best default boxes, whatever their level."""
         logits, deltas, anchors = joined(levels)
+        scores, count = self.class_scores(logits), self.config.candidates
+        if not fixed_shapes:
+            used = (scores.amax(dim=2) > threshold).any(dim=0)
+            used[0] = True  # No tensor may be empty.
+            scores, deltas, anchors = scores[:, used], deltas[:, used], anchors[used]
+            count = min(count, len(anchors))
         boxes = clip(self.box_coder.decode(deltas, anchors), sizes)
-        scores = self.class_scores(logits).transpose(1, 2)
-        best, places = top_k(scores.flatten(0, 1), self.config.candidates)
-        best = best.reshape(-1, scores.shape[1], self.config.candidates)
+        best, places = top_k(scores.transpose(1, 2).flatten(0, 1), count)
+        best = best.reshape(-1, scores.shape[2], count)
         boxes = take(boxes, places.reshape_as(best).flatten(1)).unflatten(1, best.shape[1:])
         return select_detections(boxes, best, threshold, self.config.output)
 

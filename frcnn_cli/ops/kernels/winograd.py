@@ -16,8 +16,10 @@ from frcnn_cli.jit import kernel
 from frcnn_cli.ops.kernels.threads import share_threads
 
 TILE, PATCH = 4, 6
-TILE_VALUES_PER_CHUNK = 3 << 14
+TILE_VALUES_PER_CHUNK = 13 << 12
 """Tiles times channels in one round, which keeps the scratch memory below `LARGE_BLOCK_BYTES`."""
+MOST_TILES_PER_CHUNK = 256
+"""Narrow layers' filters are small, and gain more from patches that stay in cache."""
 
 _FILTER_BASIS = (
     (1 / 4, 0, 0),
@@ -128,7 +130,7 @@ def winograd_conv(
     images, height, width, channels = maps.shape
     out = maps.new_empty(images, height, width, len(bias))
     tiles = images * -(-height // TILE) * -(-width // TILE)
-    rounds = -(-tiles * channels // TILE_VALUES_PER_CHUNK)
+    rounds = max(-(-tiles * channels // TILE_VALUES_PER_CHUNK), -(-tiles // MOST_TILES_PER_CHUNK))
     step = -(-tiles // rounds)
     least = np.float32(0 if relu else np.finfo(np.float32).min)
     share_threads()
