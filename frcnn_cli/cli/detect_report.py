@@ -44,8 +44,10 @@ def show_summary(result: DetectResult) -> None:
         print("Nothing crossed the line")
     if result.ranking:
         print()
-        rows = [(each.image, f"{each.doubt:.1f}") for each in result.ranking[:MOST_RANKED]]
-        _table(("label these first", "doubt"), rows)
+        rows = [
+            (each.image, f"{each.doubt:.1f}", each.note) for each in result.ranking[:MOST_RANKED]
+        ]
+        _table(("label these first", "doubt", ""), rows)
     tables = [result.counts_path if done > 1 else None, result.crossings_path, result.ranking_path]
     if any(tables):
         print(printable(f"Tables: {', '.join(str(path) for path in tables if path)}"))

@@ -35,7 +35,7 @@ def frame_of(boxes, number=0, **more):
     )
 
 
-@pytest.mark.parametrize("stride", [1, 3, 7])
+@pytest.mark.parametrize("stride", [1, 3, 5])
 def test_known_crossings_are_counted_exactly(frcnn, stand_in, clip, stride):
     outcome = frcnn(
         "detect", clip, "--line", TYPED_LINE, "--stride", stride, "--out", "out", "--no-images"

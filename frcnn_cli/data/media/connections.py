@@ -18,6 +18,7 @@ from frcnn_cli.errors import FrcnnError, UsageError
 TIMEOUT_SECONDS = 10
 # Never `file`, nor any other way for a server's playlist to reach this machine's own data.
 _PROTOCOLS = "http,https,httpproxy,tcp,tls,udp,rtp,srtp,rtmp,rtmps,srt,crypto"
+_OVER_TLS = ("https", "rtsps", "rtmps")
 _QUICK_START = {"analyzeduration": "1000000"}
 _CAMERA_FORMATS = {"darwin": "avfoundation", "win32": "dshow"}
 
@@ -44,7 +45,9 @@ def connect(source: str) -> Iterator[Connection]:
             cause = getattr(error, "strerror", None) or "the address is not valid"
             container = None
         if container is None:  # Raised here, it keeps no link to the error that has the address.
-            raise FrcnnError(f"{name}: cannot be opened as video ({cause})")
+            is_tls = addresses.scheme_of(source) in _OVER_TLS
+            hint = "; for a certificate of its own, set SSL_CERT_FILE" * is_tls
+            raise FrcnnError(f"{name}: cannot be opened as video ({cause}){hint}")
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise FrcnnError(f"{name}: it has no video stream that can be read")
@@ -56,7 +59,10 @@ def connect(source: str) -> Iterator[Connection]:
         else:
             has_length = bool(container.size) and container.format.name != "hls"
             is_endless = bool(addresses.camera_of(source)) or not (container.duration or has_length)
-        yield Connection(container, stream, packets, is_endless)
+        try:
+            yield Connection(container, stream, packets, is_endless)
+        except av.FFmpegError as error:
+            raise FrcnnError(f"{name}: {error.strerror}") from None
 
 
 def _open(source: str, stack: ExitStack) -> Any:
