@@ -96,6 +96,10 @@ def create_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
             create_classifier("vgg16.tv_in1k", True).state_dict() if pretrained else None
         )
     if config.name in (SSD_MOBILENET, SSD_REDUCED_MOBILENET):
+        if pretrained:
+            raise UsageError(
+                f"'{config.name}' has weights only in a checkpoint: --init coco-ssdlite."
+            )
         return with_portable_gates(mobilenet_maps(config.name == SSD_REDUCED_MOBILENET))
     if config.name not in CLASSIC_BACKBONES:
         return _timm_extractor(config, pretrained)

@@ -10,7 +10,6 @@ from frcnn_cli.models.config import RetinaNetConfig, SubnetConfig
 from frcnn_cli.models.detectors.dense import DenseDetector, HeadOutputs, Level, joined, per_image
 from frcnn_cli.models.heads.anchor_rows import AnchorRows, delta_rows
 from frcnn_cli.models.heads.postprocess import exact_sigmoid
-from frcnn_cli.models.layers.blocks import convolution
 from frcnn_cli.models.losses import Losses
 from frcnn_cli.models.parts.anchor_generator import AnchorGenerator
 from frcnn_cli.models.parts.box_coder import BoxCoder
@@ -29,11 +28,11 @@ def _subnet(width: int, config: SubnetConfig, groups: int, last: AnchorRows) -> 
     layers = nn.Sequential()
     for _ in range(config.convolutions):
         if config.separable:
-            layers.extend(convolution(width, width, 3, groups=width))
-            nn.init.kaiming_normal_(layers[-1].weight, nonlinearity="linear")
+            layers.append(depthwise := nn.Conv2d(width, width, 3, padding=1, groups=width))
+            nn.init.kaiming_normal_(depthwise.weight, nonlinearity="linear")
         kernel = 1 if config.separable else 3
-        layers.append(nn.Conv2d(width, width, kernel, 1, kernel // 2, bias=not groups))
-        nn.init.kaiming_normal_(layers[-1].weight, nonlinearity="relu")
+        layers.append(conv := nn.Conv2d(width, width, kernel, 1, kernel // 2, bias=not groups))
+        nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
         if groups:
             layers.append(nn.GroupNorm(groups, width))
         layers.append(nn.ReLU(inplace=True))

@@ -25,7 +25,7 @@ MOST_CPU_SIDE, MOST_CUDA_SIDE = 640, 1024
 MOST_BOXES_SAMPLED = 20_000
 MOST_RATIO, LEAST_RATIO_STEP = 20, 1.4
 CLUSTERING_ROUNDS = 30
-CANDIDATES_PER_OBJECT = 20
+CANDIDATES_PER_OBJECT, MOST_CANDIDATES = 20, 3000
 WORTHWHILE_ANCHOR_GAIN = 0.05
 """In mean IoU. For less, anchors that a trained RPN already knows are kept."""
 
@@ -134,7 +134,8 @@ def fit_to_crowds(model: ModelConfig, dataset: Dataset) -> ModelConfig:
     counts = np.bincount(dataset.objects["image"])
     model, most = make_room_for_detections(model, dataset), int(counts.max())
     if isinstance(model, DenseConfig):
-        return replace(model, candidates=max(model.candidates, CANDIDATES_PER_OBJECT * most))
+        wanted = min(CANDIDATES_PER_OBJECT * most, MOST_CANDIDATES)
+        return replace(model, candidates=max(model.candidates, wanted, 2 * most))
     if not isinstance(model, RCNNConfig):  # There, each region costs a pass of the whole network.
         sampler = model.head.sampler
         regions = max(sampler.count, min(256, 32 * math.ceil(counts.mean() * 12 / 32)))
