@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import torch
 from msgspec.structs import replace
 from torch import nn
 
@@ -15,7 +16,7 @@ from frcnn_cli.models.detectors.two_stage import TwoStageDetector
 from frcnn_cli.models.io.info import ModelInfo
 from frcnn_cli.models.io.model_file import load_any
 from frcnn_cli.models.io.zoo import locate
-from frcnn_cli.models.transfer import transfer
+from frcnn_cli.models.transfer import reconfigure, transfer
 from frcnn_cli.models.trunk import Trunk
 from frcnn_cli.training.freezing import freeze
 from frcnn_cli.training.recipe import Recipe
@@ -95,7 +96,12 @@ def plan_stages(model: ModelConfig, recipe: Recipe) -> list[Stage]:
 def initial_model(config: RunConfig, stage: Stage, with_weights: bool) -> DetectionModel:
     """The model for `stage`; `with_weights`, as the run's detector or classifier has them."""
     if with_weights and config.init:
+        before = torch.get_rng_state()
         source, known = load_any(locate(config.init, config.init_hints))
+        if known.config.masks and not stage.model.masks:
+            # Building draws random numbers. An unused head must not change what new layers get.
+            torch.set_rng_state(before)
+            source = reconfigure(source, known.config.without_masks(), len(known.classes))
         return transfer(source, known.classes, ModelInfo(stage.model, config.classes))
     return build(stage.model, len(config.classes), with_weights and config.pretrained)
 

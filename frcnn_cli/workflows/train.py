@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from inspect import signature
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from filelock import FileLock, Timeout
 
@@ -160,7 +159,7 @@ def train(
             datasets,
             images,
             options,
-            repeating(_asked_for(keywords)),
+            repeating(train, keywords),
             None if out is None else Path(out).expanduser(),
             began,
             workers,
@@ -168,19 +167,6 @@ def train(
     else:
         raise UsageError("Give --dataset, or --resume with a run folder.")
     return run_distributed(job, device, devices)
-
-
-def _asked_for(keywords: dict[str, Any]) -> dict[str, Any]:
-    """Those of `train`'s keywords that shape a run, where they are not at their defaults."""
-    defaults = {name: each.default for name, each in signature(train).parameters.items()}
-    defaults |= dict.fromkeys(CheckpointOptions.__annotations__)
-    return {
-        name: keywords[name]
-        for name, default in defaults.items()
-        if name not in ("config", "out", "model")
-        and keywords.get(name) is not None
-        and (default is None or keywords[name] != default)
-    }
 
 
 def _start(
@@ -269,6 +255,8 @@ def _train(
 
     with _alone_in(run) if group.is_main else nullcontext():
         Trainer(run, config, data, torch_device(device), group, started, workers).train()
+    if config.validates_on_seen:
+        notice(f"The validation scores are too high: {config.init_name} trained on those images.")
 
 
 @contextmanager

@@ -141,9 +141,17 @@ def _key(name: str) -> str:
     return name.strip("_").replace("_", "-")
 
 
-def repeating(options: Options) -> bytes:
-    """The file that gives `train` these options from any folder."""
-    settings = {_key(name): _plain(name, value) for name, value in options.items()}
+def repeating(train: Callable[..., object], keywords: Options) -> bytes:
+    """The file that gives `train` these keywords from any folder, less its defaults and `out`."""
+    parameters = inspect.signature(train).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.kind != each.VAR_KEYWORD}
+    settings = {
+        _key(name): _plain(name, keywords[name])
+        for name, default in (defaults | dict.fromkeys(CheckpointOptions.__annotations__)).items()
+        if name not in ("config", "out")
+        and keywords.get(name) is not None
+        and (default is None or keywords[name] != default)
+    }
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=False)
     return f"# Repeat this run with: frcnn train --config THIS_FILE\n{text}".encode()
 

@@ -113,7 +113,8 @@ class TrainingOptions:
             "--size": any(self.size),
             "--tile or --no-tile": self.tile is not None,
             "--unshared": not self.shared,
-            "--no-box-regression": not self.overrides.box_regression,
+            "--schedule": self.schedule != "joint",
+            "other proposals or --no-box-regression": self.overrides != Overrides(),
         }
         return ", ".join(option for option, given in asked.items() if given)
 
