@@ -73,6 +73,12 @@ def _gelu(values: Any, approximate: str = "none") -> Any:
     return op.Mul(op.Mul(values, op.Add(curve, number(1))), number(0.5))
 
 
+def _hard_sigmoid(values: Any) -> Any:
+    """OpenCV takes any product with a `HardSigmoid` for a hard swish, a MobileNet's gates too."""
+    zero, half, one, six = (op.CastLike(real(number), values) for number in (0, 0.5, 1, 6))
+    return op.Clip(op.Add(op.Div(values, six), half), zero, one)
+
+
 def _roi_align(
     maps: Sequence[Any],
     strides: Sequence[int],
@@ -117,6 +123,7 @@ def translations() -> dict[Any, Any]:
         torch.ops.frcnn.roi_align.default: _roi_align,
         torch.ops.aten.floor_divide.default: _floor_divide,
         torch.ops.aten.gelu.default: _gelu,
+        torch.ops.aten.hardsigmoid.default: _hard_sigmoid,
         torch.ops.aten.topk.default: _top_k,
         torch.ops.aten.upsample_bilinear2d.vec: onnx_resize.aliased_bilinear,
         torch.ops.aten._upsample_bilinear2d_aa.vec: onnx_resize.bilinear,

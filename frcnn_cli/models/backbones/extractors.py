@@ -21,7 +21,6 @@ from frcnn_cli.models.config.trunk import (
     SSD_REDUCED_MOBILENET,
     SSD_VGG,
 )
-from frcnn_cli.models.layers.squeeze_excite import with_portable_gates
 
 # timm warns of the classifier weights that a feature extractor leaves out.
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
@@ -100,7 +99,7 @@ def create_extractor(config: BackboneConfig, pretrained: bool) -> nn.Module:
             raise UsageError(
                 f"'{config.name}' has weights only in a checkpoint: --init coco-ssdlite."
             )
-        return with_portable_gates(mobilenet_maps(config.name == SSD_REDUCED_MOBILENET))
+        return mobilenet_maps(config.name == SSD_REDUCED_MOBILENET)
     if config.name not in CLASSIC_BACKBONES:
         return _timm_extractor(config, pretrained)
     if config.strides != (16,):
@@ -122,7 +121,7 @@ def _torchvision_extractor(config: BackboneConfig) -> nn.Module:
     """These backbones come with foreign checkpoints, which bring the weights."""
     if config.name not in torchvision.models.list_models(torchvision.models):
         raise UsageError(f"'{config.name}' is not a torchvision classifier.")
-    classifier = with_portable_gates(torchvision.models.get_model(config.name))
+    classifier = torchvision.models.get_model(config.name)
     return _TappedLayers(getattr(classifier, "features", classifier), config.torchvision_layers)
 
 
