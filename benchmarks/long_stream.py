@@ -19,13 +19,13 @@ import numpy as np
 from frcnn_cli import detect
 from tests.video.scenes import SquareFinder
 
-RATE, SAMPLES_A_FRAME = 10, 800
+RATE, SAMPLES_A_FRAME = 10, 1600
 
 
 def broadcast(minutes):
-    with av.open(sys.stdout.buffer, "w", "nut") as video:
-        picture = video.add_stream("rawvideo", RATE, width=64, height=96, pix_fmt="rgb24")
-        sound = video.add_stream("pcm_s16le", RATE * SAMPLES_A_FRAME, layout="mono")
+    with av.open(sys.stdout.buffer, "w", "mpegts") as video:
+        picture = video.add_stream("libx264", RATE, {"preset": "ultrafast"}, width=64, height=96)
+        sound = video.add_stream("mp2", RATE * SAMPLES_A_FRAME, layout="mono")
         for number in range(round(minutes * 60 * RATE)):
             pixels, top = np.zeros((96, 64, 3), np.uint8), number % 40 * 6
             pixels[top : top + 20, 15:45, 0] = 255
@@ -33,6 +33,7 @@ def broadcast(minutes):
             samples = av.AudioFrame.from_ndarray(np.zeros((1, SAMPLES_A_FRAME), "h"), "s16", "mono")
             samples.sample_rate, samples.pts = sound.rate, number * SAMPLES_A_FRAME
             video.mux(sound.encode(samples))
+        video.mux(picture.encode())
 
 
 def show(saved, _):

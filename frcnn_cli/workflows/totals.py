@@ -80,4 +80,6 @@ class Bookkeeper(ExitStack):
         """Name the two tables. Inputs that were `renamed` are not their earlier namesakes."""
         self.totals.tracks = +self.totals.tracks
         redone = self._inputs.difference(renamed)
-        return self._counts.settle(redone), self._crossings and self._crossings.settle(redone)
+        return self._counts.settle(redone), self._crossings.settle(
+            redone
+        ) if self._crossings else None

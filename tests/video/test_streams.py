@@ -117,8 +117,8 @@ def test_no_traceback_tells_a_secret(stand_in):
 def test_a_slow_reader_gets_fresh_frames():
     with network_camera(None) as host, closing(Stream(f"rtsp://{LOGIN}@{host}/")) as stream:
         frames = stream.frames()
-        first = next(frames)
-        while stream.dropped < 5:
+        first, before = next(frames), stream.dropped
+        while stream.dropped < before + 6:
             time.sleep(0.02)
         assert next(frames).number > first.number + 5
 
