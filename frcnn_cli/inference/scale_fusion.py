@@ -16,9 +16,9 @@ from frcnn_cli.models.io.info import ModelInfo
 
 SECOND_OPINION = 48, 192
 """In the model's pixels. Across these sizes of an object, a coarser level gains an equal say."""
-NEEDS_NO_TILES = 16, 32
+NEEDS_NO_TILES = 16, 24
 """Across these usual sizes of a class, the learnt scale takes over from the finer levels."""
-LEAST_LEARNT_SAY = 0.15
+LEAST_LEARNT_SAY = 0.3
 _AT_ONCE = 256
 
 
