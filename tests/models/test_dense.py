@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 import pytest
+import timm
 import torch
 import torch.nn.functional as F
 from msgspec.structs import replace
 from torchvision.ops import batched_nms, box_iou
 
 from frcnn_cli.data.dataset import OBJECT, Dataset
+from frcnn_cli.models.backbones.ssd_nets import vgg_maps
 from frcnn_cli.models.config.preset_advice import ADVICE
 from frcnn_cli.models.config.preset_names import PAPER_PRESETS, PRESETS
 from frcnn_cli.models.detectors.build import build
@@ -186,3 +188,16 @@ def test_frcnn_models_says_when_to_take_every_preset(frcnn):
     assert {
         each["name"] for each in frcnn("models", "--presets", "--json").records
     } == ADVICE.keys()
+
+
+def test_ssd_thins_the_classifiers_fc_layers():
+    with torch.device("meta"):
+        outline = timm.create_model("vgg16.tv_in1k").state_dict()
+    state = {key: torch.rand(each.shape[-1]).expand(each.shape) for key, each in outline.items()}
+    fine, coarse = vgg_maps(state)
+    assert torch.equal(fine[0].weight, state["features.0.weight"])
+    assert torch.equal(coarse[5].bias, state["features.28.bias"])
+    assert torch.equal(
+        coarse[8].weight[0, 0, 0], state["pre_logits.fc1.weight"][0, 0, 0, [0, 3, 6]]
+    )
+    assert torch.equal(coarse[10].bias, state["pre_logits.fc2.bias"][::4])
