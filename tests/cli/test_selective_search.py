@@ -25,7 +25,11 @@ def test_results_are_written_and_a_bad_file_stops_nothing(frcnn, tmp_path):
 def test_it_replaces_no_detections(frcnn):
     for command in ("detect", "selective-search", "selective-search"):
         assert frcnn(command, CAT, "--out", "out", "--no-images").code == 0
-    assert sorted(path.name for path in Path("out").iterdir()) == ["cat-jpg.json", "cat.json"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "cat-jpg.json",
+        "cat.json",
+        "counts.csv",
+    ]
     assert "detections" in Path("out/cat.json").read_text()
 
 
