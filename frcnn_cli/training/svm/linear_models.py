@@ -36,7 +36,8 @@ class MinedSvm:
             negatives = negatives[self.margins(negatives) > HARD_ABOVE]
         self.negatives.append(negatives)
         self._added += len(negatives)
-        if not self.fitted or self._added >= REFIT_AFTER:
+        # A fit's time grows with the negatives held, so many held make it wait for as many new.
+        if not self.fitted or self._added >= max(REFIT_AFTER, len(self.negatives[0])):
             self.refit()
 
     def margins(self, features: Array) -> Array:
