@@ -2,7 +2,6 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from frcnn_cli.models.config import MaskRCNNConfig
 from frcnn_cli.models.detectors.two_stage import TwoStageDetector
@@ -12,11 +11,14 @@ from frcnn_cli.models.heads.rpn import RegionProposalNetwork
 from frcnn_cli.models.heads.standard_roi_heads import StandardRoIHeads
 from frcnn_cli.models.losses import Loss, Losses
 from frcnn_cli.models.parts.poolers import build_pooler
-from frcnn_cli.models.structures import Features, Prediction, Proposals, Stages
+from frcnn_cli.models.structures import Features, Prediction, Stages
 from frcnn_cli.models.trunk import Trunk
 from frcnn_cli.ops.mask_targets import HAS_MASK, MASK_WINDOWS, MASKS, crop_masks
 from frcnn_cli.ops.matching import Targets
 from frcnn_cli.ops.select import take
+
+SLOT_STEP = 8
+"""Empty slots are skipped in steps, since a new shape costs some setting up."""
 
 
 class MaskRoIHeads(StandardRoIHeads):
@@ -29,13 +31,14 @@ class MaskRoIHeads(StandardRoIHeads):
         super().__init__(spec, build_pooler(spec, config.pooler), config, class_count, pretrained)
         self.mask_head = MaskHead(spec, trunk.backbone.channels, config.mask_head, class_count)
 
-    def predict(
-        self, features: Features, proposals: Proposals, sizes: Tensor, threshold: Tensor | float
-    ) -> Prediction:
+    def extras(self, features: Features, found: Prediction, fixed_shapes: bool) -> Prediction:
         """The branch runs on the final boxes, which are fewer and better (section 3.1)."""
-        found = super().predict(features, proposals, sizes, threshold)
-        masks = self.mask_head(features, found["boxes"], found["labels"]).sigmoid()
-        return found | {"masks": masks * (found["scores"] > 0)[:, :, None, None]}
+        slots = used = found["scores"].shape[1]
+        if not fixed_shapes:
+            used = min(slots, (int(found["counts"].max()) // SLOT_STEP + 1) * SLOT_STEP)
+        logits = self.mask_head(features, found["boxes"][:, :used], found["labels"][:, :used])
+        masks = logits.sigmoid() * (found["scores"][:, :used, None, None] > 0)
+        return {"masks": F.pad(masks, (0, 0, 0, 0, 0, slots - used)) if used < slots else masks}
 
     def minibatch_losses(self, features: Features, regions: Minibatch, targets: Targets) -> Losses:
         losses = super().minibatch_losses(features, regions, targets)

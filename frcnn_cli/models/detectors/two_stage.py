@@ -73,7 +73,8 @@ class TwoStageDetector(DetectionModel):
             regions = _without_padding(regions)
         own = self.config.output.score_threshold
         threshold = own if score_threshold is None else score_threshold
-        return self.roi_heads.predict(features, regions, sizes, threshold)
+        found = self.roi_heads.predict(features, regions, sizes, threshold)
+        return found | self.roi_heads.extras(features, found, fixed_shapes)
 
     def losses(
         self, batch: Tensor, sizes: Tensor, targets: Targets, proposals: Tensor | None = None

@@ -33,6 +33,10 @@ class RoIHeads(nn.Module):
     ) -> Losses:
         raise NotImplementedError
 
+    def extras(self, features: Features, found: Prediction, fixed_shapes: bool) -> Prediction:
+        """Further outputs, from branches that run on the final detections."""
+        return {}
+
     def stages(self) -> Stages:
         return []
 
