@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -203,7 +203,7 @@ def train(
     from frcnn_cli.workflows.train import train
 
     # Only what was typed is passed on, so that --config can give the rest.
-    values = dict(locals()) | checkpoint
+    values: dict[str, Any] = dict(locals()) | checkpoint
     sources = {name: context.get_parameter_source(name) for name in context.params}
     typed = [name for name, source in sources.items() if source and source.name != "DEFAULT"]
     result = train(**{name: values[name] for name in typed})

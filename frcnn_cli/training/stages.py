@@ -9,7 +9,7 @@ import torch
 from msgspec.structs import replace
 from torch import nn
 
-from frcnn_cli.models.config import ModelConfig, RpnDetectorConfig
+from frcnn_cli.models.config import ModelConfig, RpnDetectorConfig, TwoStageConfig
 from frcnn_cli.models.detectors.base import DetectionModel
 from frcnn_cli.models.detectors.build import build
 from frcnn_cli.models.detectors.two_stage import TwoStageDetector
@@ -65,7 +65,7 @@ class Position:
 
 
 def plan_stages(model: ModelConfig, recipe: Recipe) -> list[Stage]:
-    if model.scores_with_svms:
+    if isinstance(model, TwoStageConfig) and model.scores_with_svms:
         # The softmax is scaffolding: SVMs and box regressors are fitted to its features.
         head = replace(model.head, scoring="softmax", regression="none")
         return [Stage(replace(model, head=head), "Fine-tuning")]

@@ -68,9 +68,9 @@ class Trainer:
         self.recipe = recipe = config.recipe
         self.stages = plan_stages(config.model, recipe)
         self.fits_svms = config.model.scores_with_svms
-        tiles = config.tile and Tiles(
-            data.train, config.model.input, config.tile, run.blocks_folder
-        )
+        tiles = None
+        if config.tile:
+            tiles = Tiles(data.train, config.model.input, config.tile, run.blocks_folder)
         with borrowed_torch_state(device):  # Building a teacher draws random numbers.
             self.batches = Batches(
                 data.train,
