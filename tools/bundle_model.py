@@ -1,7 +1,7 @@
 """Make a trained model the bundled one. Usage: python tools/bundle_model.py BOXES MASKS
 
 MASKS is BOXES with a mask head that was trained afterwards. The file keeps BOXES' record of its
-training, by which `eval` finds its dataset.
+training, by which `eval` finds its dataset. VOC gives each object one class.
 """
 
 import sys
@@ -16,7 +16,8 @@ from frcnn_cli.models.io.zoo import BUNDLED
 weights = Path(__file__).parents[1] / "weights" / f"{BUNDLED}.safetensors"
 graph = weights.with_suffix(".onnx")
 (_, boxes), (model, info) = (load_model(Path(name)) for name in sys.argv[1:])
-save_model(model, replace(info, training=boxes.training), weights, half=True)
+training = replace(boxes.training, exclusive_classes=True)
+save_model(model, replace(info, training=training), weights, half=True)
 # From the rounded weights, so that the files hold the same model.
 print(export_onnx(*load_model(weights), graph, fused=False))
 write_apart(graph, graph)

@@ -118,7 +118,7 @@ def detect(
         bool | None,
         for_finding(
             help="Keep only the best class of an object that is found under several.",
-            show_default="unless --score is below 0.1",
+            show_default="if its labels did, from --score 0.1",
         ),
     ] = None,
     device: options.Device = "auto",

@@ -41,8 +41,8 @@ class Header(msgspec.Struct):
     """Each scored image's id and, if its file was there, its digest."""
     empty: bool
     """There was no detection, so the one row is there only to carry this."""
-    is_ours: bool = True
-    """False for another program's detections, saved again."""
+    exclusive_classes: bool = False
+    """As in `Predictions`."""
 
 
 def category_names(dataset: Dataset) -> dict[str, str]:
@@ -81,7 +81,9 @@ def write_coco_results(
                 del row["bbox"]
     digests = map(digest_if_present, dataset.paths.tolist())
     images = dict(zip(dataset.ids.tolist(), digests, strict=True))
-    header = Header(MARK, split, seen_in_training, categories, images, not rows, found.is_ours)
+    header = Header(
+        MARK, split, seen_in_training, categories, images, not rows, found.exclusive_classes
+    )
     any_category = _as_written(next(iter(categories)))
     nothing: dict[str, Any] = {
         "image_id": image_ids[0],

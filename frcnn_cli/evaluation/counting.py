@@ -1,6 +1,6 @@
 """What `detect --score T` would keep, for every T: the basis of precision and recall.
 
-From `LEAST_SCORE_FOR_COUNTING` up, `detect` gives an object one class only. AP never does.
+From `LEAST_SCORE_FOR_COUNTING` up, `detect` may give an object one class only. AP never does.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Counting:
     def of(cls, assessment: Assessment) -> Self:
         """Another program's detections are counted as they are."""
         found, whole = assessment.found, assessment.matches
-        if not found.is_ours or (kept := _one_class_each(found)).all():
+        if not found.exclusive_classes or (kept := _one_class_each(found)).all():
             return cls(whole, whole)
         confident = found.where(kept & (found.table["score"] >= LEAST_SCORE_FOR_COUNTING))
         return cls(whole, Assessment(assessment.dataset, confident, assessment.metric).matches)

@@ -187,8 +187,10 @@ class SavedDetections:
             unseen = np.delete(dataset.paths, covered)[np.delete(wanted, covered)].tolist()
             notes += left_out(unseen, "image", f"of the split that {self.path} does not cover")
             dataset, table["image"] = dataset.subset(covered), covered.searchsorted(table["image"])
-        is_ours = self.header.is_ours if self.header else any(each.digest for each in self.images)
-        return MatchedDetections(dataset, Predictions(table, classes, is_ours), self.notes + notes)
+        exclusive = bool(self.header and self.header.exclusive_classes)
+        return MatchedDetections(
+            dataset, Predictions(table, classes, exclusive), self.notes + notes
+        )
 
     def _class_names(self, dataset: Dataset) -> tuple[str, ...]:
         if not (self.is_coco and self.classes):

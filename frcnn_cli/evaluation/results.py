@@ -72,8 +72,8 @@ class Predictions:
     table: NDArray[np.void]
     """`RESULT` or `MASK_RESULT` rows, whose labels index `classes`."""
     classes: tuple[str, ...]
-    is_ours: bool = False
-    """A model made them in frcnn, so that a threshold for them is one for `detect`."""
+    exclusive_classes: bool = False
+    """`detect` would give each of their objects one class only."""
 
     @staticmethod
     def of(found: Sequence[Detections]) -> "Predictions":
@@ -86,7 +86,7 @@ class Predictions:
             table["score"] = np.concatenate([each.scores for each in found])
         if any(each.has_masks for each in found):
             table = with_masks(table, [text for each in found for text in each.run_lengths()])
-        return Predictions(table, found[0].classes if found else (), is_ours=True)
+        return Predictions(table, found[0].classes if found else ())
 
     def where(self, kept: NDArray[np.bool_]) -> "Predictions":
         return replace(self, table=self.table[kept])

@@ -113,7 +113,8 @@ def run_model(
     elif listed and not rule:
         raise UsageError(f"The graph {files.name} takes no proposals.")
     proposals = proposals_for(backend.info.config, listed)
-    return Predictions.of(_detect_all(backend, dataset, group, proposals, tile))
+    found = Predictions.of(_detect_all(backend, dataset, group, proposals, tile))
+    return replace(found, exclusive_classes=backend.info.has_exclusive_classes)
 
 
 def run_proposer(

@@ -48,7 +48,7 @@ class Detector:
         size: The short side that images are resized to, or the short and the long one.
         iou: Of two boxes of one class that overlap by more than this, keep only the better.
         across_classes: Keep only the best class of an object that is found under several. By
-            default it does, unless `score` is below 0.1.
+            default it does, unless `score` is below 0.1 or the model's classes may share boxes.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         engine: `auto`, `torch`, `onnx`, `openvino` or `cuda-graphs`.
         precision: `float32`, `half` (float16 on a GPU, bfloat16 on the CPU) or `auto`.
@@ -100,7 +100,7 @@ class Detector:
         self.workers = 1 if self.tile else self.backend.workers
         self._iou = 1.0 if iou in (None, info.config.output.nms_iou) else iou
         if across_classes is None:
-            across_classes = score >= LEAST_SCORE_FOR_COUNTING
+            across_classes = info.has_exclusive_classes and score >= LEAST_SCORE_FOR_COUNTING
         self._iou_across = SAME_OBJECT_IOU if across_classes else 1.0
         self.classes = self.backend.info.classes
         self._wanted = np.full(len(self.classes), classes is None)

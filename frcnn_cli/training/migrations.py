@@ -44,7 +44,8 @@ def _from_3(config: Config) -> Config:
 
 def _from_4(config: Config) -> Config:
     config = _with_recipe(config, {"freeze": None}, {"rotation": 0.0})
-    return config | {"tile": None, "object_sizes": None, "validates_on_seen": False}
+    unrecorded = {"object_sizes": None, "exclusive_classes": False}
+    return config | unrecorded | {"tile": None, "validates_on_seen": False}
 
 
 STEPS: dict[int, Callable[[Config], Config]] = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}

@@ -63,6 +63,7 @@ class RunConfig:
     """The starting model has trained on the validation images, so its files state no score."""
     tile: Tiling | None = None
     object_sizes: ObjectSizes | None = None
+    exclusive_classes: bool = False
 
     @property
     def init_name(self) -> str | None:
@@ -85,6 +86,7 @@ class RunConfig:
             init=self.init_name,
             seen=self.seen,
             object_sizes=self.object_sizes,
+            exclusive_classes=self.exclusive_classes,
         )
         return ModelInfo(model, self.classes, provenance, self.label_ids, tile=self.tile)
 

@@ -66,7 +66,12 @@ def create_run(
         notice(_describe_tiles(config.tile, data.train))
     if initial and options.masks_only:  # It stays the same detector.
         sizes = initial.training.object_sizes if initial.training else None
-        config = replace(config, label_ids=initial.label_ids, object_sizes=sizes)
+        config = replace(
+            config,
+            label_ids=initial.label_ids,
+            object_sizes=sizes,
+            exclusive_classes=initial.has_exclusive_classes,
+        )
     elif collection.is_own or not len(division.validation):
         for line in advise(division, config.model, bool(config.tile)):
             notice(f"Advice: {line}")

@@ -54,7 +54,7 @@ def test_rates_follow_detect_across_classes_and_ap_does_not():
         ], result.map
 
     for score, like in (0.5, single), (0.1, single), (0.0999, both), (0, both):
-        rates, mean = measured(replace(both, is_ours=True), score)
+        rates, mean = measured(replace(both, exclusive_classes=True), score)
         assert rates == measured(like, score)[0] and mean == measured(both, score)[1]
 
 

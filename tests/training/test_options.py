@@ -125,10 +125,14 @@ def test_a_run_of_format_4_keeps_its_settings(trained):
     del (
         old["tile"],
         old["object_sizes"],
+        old["exclusive_classes"],
         old["validates_on_seen"],
         old_result["validation_mask_map"],
     )
     del old["recipe"]["freeze"], old["recipe"]["augmentation"]["rotation"]
     for file, content in ((run.config_file, old), (run.result_file, old_result)):
         file.write_text(json.dumps(content | {"format_version": 4}))
-    assert (run.read_config(), run.read_result()) == (replace(config, object_sizes=None), result)
+    assert (run.read_config(), run.read_result()) == (
+        replace(config, object_sizes=None, exclusive_classes=False),
+        result,
+    )

@@ -47,6 +47,8 @@ class Provenance:
     validation_mask_map: float | None = None
     object_sizes: ObjectSizes | None = None
     """What tiled detection needs of a model that learnt from whole images."""
+    exclusive_classes: bool = False
+    """The labels are known to give an object one class only."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ class ModelInfo:
     """The width and height that a graph exported with `--shape` takes."""
     tile: Tiling | None = None
     """Set where the model learnt from tiles, and so should detect on them by default."""
+
+    @property
+    def has_exclusive_classes(self) -> bool:
+        """torchvision's and Darknet's models have no record, and are taken to, as COCO's do."""
+        return self.training is None or self.training.exclusive_classes
 
     def to_metadata(self) -> dict[str, str]:
         return {

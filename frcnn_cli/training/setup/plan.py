@@ -28,6 +28,7 @@ from frcnn_cli.training.setup.auto_anchor import (
     fit_to_crowds,
     make_room_for_detections,
 )
+from frcnn_cli.training.setup.exclusive_classes import has_exclusive_classes
 from frcnn_cli.training.setup.mirroring import mirrored_classes
 from frcnn_cli.training.setup.options import TrainingOptions
 from frcnn_cli.training.setup.tiles import as_tiles, choose_tiling, object_sizes, tiles_to_cover
@@ -94,6 +95,7 @@ def plan_run(
         validates_on_seen=on_seen,
         tile=tiling,
         object_sizes=None if tiling else object_sizes(model.input, train),
+        exclusive_classes=has_exclusive_classes(train),
     )
     return config, training_data(config, train, validation, collection.metric)
 
