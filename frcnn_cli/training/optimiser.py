@@ -11,7 +11,7 @@ from frcnn_cli.models.layers.depthwise import speed_up_depthwise
 from frcnn_cli.ops.nms import nms_kernel
 from frcnn_cli.training.collate import Batch
 from frcnn_cli.training.ddp import replicate
-from frcnn_cli.training.layers import spare_activation_copies
+from frcnn_cli.training.layers import spare_activation_copies, widen_single_columns
 from frcnn_cli.training.mixed_precision import autocast_dtype
 from frcnn_cli.training.objective import MaskObjective, Objective
 from frcnn_cli.training.recipe import Recipe
@@ -72,6 +72,7 @@ class OptimiserStep:
         spare_activation_copies(model)
         if device.type == "cpu":
             speed_up_depthwise(model)
+            widen_single_columns(model)
         self.imitation = objective.imitation
         self.objective = replicate(objective, device) if replicated else objective
         self.optimizer = build_optimiser(objective, recipe)
