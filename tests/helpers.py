@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from PIL import Image, ImageDraw
 
 from frcnn_cli.models.config.preset_names import PRESETS
+from frcnn_cli.ops.mask_targets import HAS_MASK, MASK_WINDOWS, MASKS
 from frcnn_cli.ops.matching import Targets
 
 ROOT = Path(__file__).parents[1]
@@ -45,6 +46,11 @@ def make_targets(boxes, valid=None, ignored=None, labels=None):
         torch.ones(shape, dtype=torch.bool) if valid is None else valid,
         torch.zeros(shape, dtype=torch.bool) if ignored is None else ignored,
         torch.arange(shape[0]),
+        {
+            MASKS: torch.nn.functional.pad(torch.full((*shape, 2, 2), 255).byte(), (1, 1, 1, 1)),
+            MASK_WINDOWS: boxes,
+            HAS_MASK: torch.ones(shape, dtype=torch.bool),
+        },
     )
 
 

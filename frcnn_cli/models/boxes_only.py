@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 from frcnn_cli.models.detectors.base import DetectionModel
+from frcnn_cli.models.detectors.mask_rcnn import MaskRCNN
 from frcnn_cli.models.io.info import ModelInfo
-from frcnn_cli.models.transfer import reconfigure
 
 
 def without_masks(model: DetectionModel, info: ModelInfo) -> tuple[DetectionModel, ModelInfo]:
-    """The model that gives the same boxes, in evaluation mode."""
-    if not info.config.masks:
-        return model, info
-    info = replace(info, config=info.config.without_masks())
-    return reconfigure(model, info.config, len(info.classes)).eval(), info
+    """`model`, changed in place so that it gives only its boxes."""
+    if isinstance(model, MaskRCNN):
+        model.drop_mask_head()
+    return model, replace(info, config=model.config)

@@ -55,7 +55,7 @@ def test_a_fixed_graph_states_every_size(fixed):
         for value in [*graph.input, *graph.output]
     }
     results = {"boxes": [1, 100, 4], "scores": [1, 100], "labels": [1, 100], "counts": [1]}
-    assert sizes == {"images": [1, 720, 1280, 3]} | results
+    assert sizes == {"images": [1, 720, 1280, 3], "masks": [1, 100, 28, 28]} | results
 
 
 def test_detect_takes_a_fixed_graphs_size_and_refuses_any_other(frcnn, fixed, in_torch):

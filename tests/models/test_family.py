@@ -190,7 +190,7 @@ def test_a_class_keeps_its_scores_under_a_new_list_of_classes(preset):
     def logits(model):
         heads, features = model.eval().roi_heads, model.features(batch)
         if preset == "compact-rfcn":
-            return heads.vote(heads.score_maps(features.maps[0]), boxes).logits
+            return heads.vote(heads._maps(features), boxes).logits
         return heads.box_head(heads.reader(features)(boxes), boxes).logits
 
     before, after = logits(old), logits(new)

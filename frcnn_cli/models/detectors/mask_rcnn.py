@@ -29,10 +29,13 @@ class MaskRoIHeads(StandardRoIHeads):
     ) -> None:
         spec = trunk.spec
         super().__init__(spec, build_pooler(spec, config.pooler), config, class_count, pretrained)
-        self.mask_head = MaskHead(spec, trunk.backbone.channels, config.mask_head, class_count)
+        channels = trunk.backbone.channels
+        self.mask_head: MaskHead | None = MaskHead(spec, channels, config.mask_head, class_count)
 
     def extras(self, features: Features, found: Prediction, fixed_shapes: bool) -> Prediction:
         """The branch runs on the final boxes, which are fewer and better (section 3.1)."""
+        if not self.mask_head:
+            return {}
         slots = used = found["scores"].shape[1]
         if not fixed_shapes:
             used = min(slots, (int(found["counts"].max()) // SLOT_STEP + 1) * SLOT_STEP)
@@ -46,6 +49,7 @@ class MaskRoIHeads(StandardRoIHeads):
 
     def mask_loss(self, features: Features, regions: Minibatch, targets: Targets) -> Loss:
         """Binary cross-entropy for each cell, of foreground regions whose object has a mask."""
+        assert self.mask_head
         config = self.mask_head.config
         learns = regions.samples.foreground & targets.extras[HAS_MASK].gather(1, regions.target)
         order = learns.byte().argsort(dim=1, descending=True, stable=True)[:, : config.regions]
@@ -58,12 +62,19 @@ class MaskRoIHeads(StandardRoIHeads):
         return Loss(torch.where(learns, losses.mean(dim=(2, 3)), 0).sum(), learns.sum().float())
 
     def stages(self) -> Stages:
-        return [*super().stages(), ("mask head", self.mask_head.forward)]
+        own: Stages = [("mask head", self.mask_head.forward)] if self.mask_head else []
+        return super().stages() + own
 
 
 class MaskRCNN(TwoStageDetector):
+    roi_heads: MaskRoIHeads
+
     def __init__(self, config: MaskRCNNConfig, class_count: int, pretrained: bool = False):
         trunk = Trunk(config, pretrained)
         rpn = RegionProposalNetwork(trunk.spec, config.rpn)
         roi_heads = MaskRoIHeads(trunk, config, class_count, pretrained)
         super().__init__(config, trunk, rpn, roi_heads, pretrained)
+
+    def drop_mask_head(self) -> None:
+        """For inference: from here on it predicts as a Faster R-CNN does."""
+        self.config, self.roi_heads.mask_head = self.config.without_masks(), None
