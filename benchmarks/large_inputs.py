@@ -1,6 +1,8 @@
 """Time and peak memory on large inputs, each in a process of its own. For Linux.
 
 Usage: python -m benchmarks.large_inputs labels [OLD_CHECKOUT] | folder PHOTOS
+
+The labelled set has COCO's size, or as many images as the variable IMAGES says.
 """
 
 import io
@@ -16,7 +18,8 @@ from pathlib import Path
 
 from PIL import Image
 
-IMAGES, BOXES = 120_000, 860_000
+IMAGES = int(os.environ.get("IMAGES", 120_000))
+BOXES = IMAGES * 860 // 120
 
 
 def measure(title, *words, checkout=None):
@@ -65,7 +68,7 @@ def as_text(suffix, head, row, tail, folder):
 
 
 def coco(folder):
-    """A file the size of train2017's, outlines included."""
+    """A file like train2017's, outlines included."""
     rng = random.Random(0)
     outline = json.dumps([[round(rng.uniform(0, 480), 2) for _ in range(50)]])
     images = [
